@@ -1,0 +1,1 @@
+"""Step emulators with a policy and emit experience."""

@@ -1,0 +1,1 @@
+"""The only code that knows Ray: start-up, placement and the jobs."""

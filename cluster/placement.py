@@ -1,0 +1,33 @@
+"""How many actors and threads a run gets, and where each role goes."""
+
+from dataclasses import dataclass
+
+from reverie.experiment.errors import RunFailedError
+from reverie.experiment.settings import Settings
+
+LEAST_EMULATORS = 4  # per actor, under `auto`: fewer would waste the batched inference
+MOST_LEARNER_THREADS = 8  # these networks gain nothing from more
+
+
+@dataclass(frozen=True)
+class Placement:
+    actors: int
+    actor_cpus: int  # reserved by each; 0 where reserving would leave some of them waiting for ever
+    learner_gpus: int
+    learner_threads: int
+
+
+def place(settings: Settings, free_cpus: int, free_gpus: int, driver_cores: int) -> Placement:
+    """A learner without a GPU sits with the shards, on the driver's node."""
+    if settings.learner.device == "cuda" and not free_gpus:
+        raise RunFailedError("learner.device is cuda, but the Ray cluster has no free GPU")
+    gpus = int(free_gpus > 0 and settings.learner.device != "cpu")
+    actors = settings.actors.count
+    if actors == "auto":
+        # A learner on the CPU needs several cores for each one that feeds it; a GPU takes all that it can get.
+        spare = free_cpus - 2 if gpus else free_cpus // 4
+        actors = max(1, min(spare, settings.actors.emulators // LEAST_EMULATORS))
+    threads = settings.learner.threads
+    if threads == "auto":
+        threads = max(1, min(MOST_LEARNER_THREADS, driver_cores - min(actors, driver_cores // 4) - 1))
+    return Placement(actors, int(free_cpus >= actors + 2), gpus, threads)

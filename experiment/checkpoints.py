@@ -1,0 +1,83 @@
+"""Checkpoints: nested dictionaries of arrays and JSON values, in safetensors files. Loading one runs no code."""
+
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from reverie.experiment.errors import UsageError
+from reverie.experiment.files import write_atomically
+from reverie.experiment.settings import Settings
+
+State = dict[str, Any]
+HISTORY_LENGTH = 16
+
+
+def _checksum(structure: str, arrays: dict[str, np.ndarray]) -> str:
+    checksum = zlib.crc32(structure.encode())
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].data, checksum)
+    return str(checksum)
+
+
+def save(path: Path, state: State) -> None:
+    arrays: dict[str, np.ndarray] = {}
+
+    def set_aside(value: Any, name: str) -> Any:
+        if isinstance(value, dict):
+            return {key: set_aside(item, f"{name}/{key}") for key, item in value.items()}
+        if isinstance(value, np.ndarray):
+            arrays[name[1:]] = np.asarray(value, order="C")
+            return {"$array": name[1:]}
+        return value
+
+    structure = json.dumps(set_aside(state, ""))
+    write_atomically(path, safetensors.numpy.save(arrays, {"state": structure, "crc32": _checksum(structure, arrays)}))
+
+
+def load(path: Path) -> State:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+    except FileNotFoundError:
+        raise UsageError(f"the checkpoint {path} is missing") from None
+    except (safetensors.SafetensorError, OSError, TypeError) as error:
+        raise UsageError(f"the checkpoint {path} is damaged: {error}") from None
+    if metadata.get("crc32") != _checksum(metadata.get("state", ""), arrays):
+        raise UsageError(f"the checkpoint {path} is damaged: its checksum is wrong")
+    return json.loads(metadata["state"], object_hook=lambda item: arrays[item["$array"]] if "$array" in item else item)
+
+
+def fixed_settings(settings: Settings) -> State:
+    """The settings that a run's weights, optimiser and journals were made with, and which cannot change after."""
+    learner = settings.learner
+    return {
+        "game": settings.game,
+        "network": settings.network.model_dump(),
+        "environment.screen": settings.environment.screen,
+        "actors.emulators": settings.actors.emulators,
+        "replay.shards": settings.replay.shards,
+        "replay.capacity": settings.replay.capacity,
+        "learner.optimizer": learner.optimizer,
+        "learner.target_period_updates": bool(learner.target_period_updates),
+    }
+
+
+def check_fits(state: State, settings: Settings, config_path: Path) -> None:
+    for key, value in fixed_settings(settings).items():
+        if state["settings"][key] != value:
+            raise UsageError(f"{config_path} does not match the run's checkpoints: {key} has been changed")
+
+
+def add_to_history(folder: Path, steps: int, state: State) -> None:
+    """Keeps the first, the last and an even spread between, by dropping the one whose neighbours are closest."""
+    save(folder / f"{steps}.safetensors", state)
+    kept = sorted(int(path.stem) for path in folder.glob("*.safetensors") if path.stem.isdecimal())
+    if len(kept) > HISTORY_LENGTH:
+        crowded = min(range(1, len(kept) - 1), key=lambda i: kept[i + 1] - kept[i - 1])
+        (folder / f"{kept[crowded]}.safetensors").unlink()

@@ -1,0 +1,115 @@
+"""Builds a run's settings from layers: the preset, then a file, then single keys."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import ValidationError
+
+from reverie.experiment import yaml_text
+from reverie.experiment.errors import UsageError, unknown
+from reverie.experiment.settings import Conv, Section, Settings
+
+Tree = dict[str, Any]
+S = TypeVar("S", bound=Section)
+
+
+@functools.cache
+def presets() -> Tree:
+    return yaml_text.read_mapping(Path(__file__).with_name("presets.yaml"))
+
+
+def keys(section: type[Section] = Settings, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each dotted key and its meaning."""
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from keys(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field.description or ""
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Tree:
+    """The same settings under dotted keys, however they were nested. Unknown keys are refused."""
+    known, flat = dict(keys()), {}
+    for name, value in tree.items():
+        key = f"{prefix}{name}"
+        if key in known:
+            found = {key: value}
+        elif isinstance(value, Mapping) and value:
+            found = flatten(value, f"{key}.")
+        elif not any(other.startswith(f"{key}.") for other in known):
+            misplaced = [other for other in known if other.rpartition(".")[2] == key.rpartition(".")[2]]
+            raise unknown("setting", key, misplaced or known)
+        elif value is None or value == {}:
+            continue
+        else:
+            raise UsageError(f"{key} is a group of settings, and cannot be {value!r}")
+        if repeated := found.keys() & flat.keys():
+            raise UsageError(f"the key {min(repeated)!r} is repeated")
+        flat |= found
+    return flat
+
+
+def merge(*layers: Tree) -> Tree:
+    """Later layers win. One that gives any limit replaces all earlier limits."""
+    merged: Tree = {}
+    for layer in layers:
+        if any(key.startswith("limits.") for key in layer):
+            merged = {key: value for key, value in merged.items() if not key.startswith("limits.")}
+        merged |= layer
+    return merged
+
+
+def preset_layer(name: str, game: str) -> Tree:
+    if name not in presets():
+        raise unknown("preset", name, presets())
+    preset = presets()[name]
+    base = preset_layer(preset["base"], game="") if "base" in preset else {}
+    return merge(base, flatten(preset["settings"]), flatten(preset.get("games", {}).get(game, {})), {"preset": name})
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise UsageError(f"--set takes key=value, not {text!r}")
+    return key.strip(), yaml_text.parse(value, f"--set {key}")
+
+
+def checked(section: type[S], values: Tree) -> S:
+    """Validates `values`, and puts the first fault in one line."""
+    try:
+        return section.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        if fault["type"] == "value_error":
+            raise UsageError(str(fault["ctx"]["error"])) from None
+        # The place of a fault in a union ends with the name of the member that was tried.
+        key = ".".join(str(part) for part in fault["loc"] if isinstance(part, int) or part.isidentifier())
+        if fault["type"] == "extra_forbidden":
+            raise unknown("key in network.convs", str(fault["loc"][-1]), Conv.model_fields) from None
+        if fault["type"] == "missing":
+            raise UsageError(f"{key} is missing") from None
+        given = f"{fault['input']:.15g}" if isinstance(fault["input"], float) else repr(fault["input"])
+        raise UsageError(f"{key} cannot be {given[:60]}: {fault['msg'].replace('Input should', 'it must')}") from None
+
+
+def build(flat: Tree) -> Settings:
+    tree: Tree = {"limits": {}}
+    for key, value in flat.items():
+        group, _, name = key.rpartition(".")
+        (tree.setdefault(group, {}) if group else tree)[name] = value
+    return checked(Settings, tree)
+
+
+def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    return build(merge(flatten(settings.model_dump()), flatten(changes)))
+
+
+def read(path: Path) -> Settings:
+    return build(flatten(yaml_text.read_mapping(path)))
+
+
+def to_yaml(settings: Settings, without: set[str] | None = None) -> str:
+    return yaml.safe_dump(settings.model_dump(exclude=without), sort_keys=False)

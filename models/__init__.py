@@ -1,0 +1,1 @@
+"""Networks, and the trained agents built from them."""

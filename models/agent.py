@@ -1,0 +1,36 @@
+"""A trained agent, as `reverie.load` returns it."""
+
+import gymnasium
+import numpy as np
+
+from reverie.environments.wrapped import make_env
+from reverie.experiment.settings import SIDE, STACK, Settings
+from reverie.models.q_network import QNetwork, epsilon_greedy
+
+
+class AtariAgent:
+    def __init__(self, settings: Settings, network: QNetwork, seed: int = 0) -> None:
+        self.settings = settings
+        self.network = network
+        self.epsilon = settings.validation.epsilon
+        self._rng = np.random.default_rng(seed)
+
+    def make_env(self, render_mode: str | None = None) -> gymnasium.Env:
+        """The game under the run's protocol, with raw rewards and whole games."""
+        return make_env(self.settings.game, self.settings.environment, render_mode)
+
+    def reset(self) -> None:
+        """Call at the start of a game. This agent remembers nothing beyond the stack that it is shown."""
+
+    def q_values(self, observation: np.ndarray) -> np.ndarray:
+        """[actions], for one 4x84x84 uint8 stack."""
+        stack = np.array(observation)
+        if stack.shape != (STACK, SIDE, SIDE) or stack.dtype != np.uint8:
+            raise ValueError(
+                f"expected a uint8 stack of shape {(STACK, SIDE, SIDE)}, as agent.make_env() gives, "
+                f"not {stack.dtype} of shape {stack.shape}"
+            )
+        return self.network.predict(stack[None])[0]
+
+    def act(self, observation: np.ndarray) -> int:
+        return int(epsilon_greedy(self.q_values(observation)[None], self.epsilon, self._rng)[0])

@@ -1,0 +1,81 @@
+"""The Q-network, in every shape that the presets ask for."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from reverie.experiment.settings import STACK, NetworkSettings
+from reverie.models.pixels import Pixels
+
+Weights = dict[str, np.ndarray]
+
+
+def to_arrays(tensors: Mapping[str, Tensor]) -> Weights:
+    return {name: tensor.detach().to("cpu", copy=True).numpy() for name, tensor in tensors.items()}
+
+
+@torch.no_grad()
+def copy_arrays(arrays: Weights, into: Mapping[str, Tensor]) -> None:
+    """In place, so that the tensors keep their device, their layout and their part in a CUDA graph."""
+    if {name: array.shape for name, array in arrays.items()} != {name: tensor.shape for name, tensor in into.items()}:
+        raise ValueError("the saved arrays do not have the shapes that the settings give")
+    for name, tensor in into.items():
+        tensor.copy_(torch.tensor(arrays[name]))
+
+
+class QNetwork(nn.Module):
+    def __init__(self, settings: NetworkSettings, action_count: int) -> None:
+        super().__init__()
+        self.action_count = action_count
+        self.dueling = settings.dueling
+        self.bfloat16 = False  # for the layers below the head: Q-values differ by less than bfloat16 can tell
+        self.pixels = Pixels(settings)
+        self.convs = nn.ModuleList()
+        channels = STACK
+        for conv in settings.convs:
+            self.convs.append(nn.Conv2d(channels, conv.channels, conv.kernel, conv.stride))
+            channels = conv.channels
+        self.dense = nn.Linear(channels * settings.feature_side**2, settings.dense)
+        self.norm = nn.LayerNorm(settings.dense) if settings.layer_norm else nn.Identity()
+        self.head = nn.Linear(settings.dense, action_count + settings.dueling)
+        if settings.layer_norm:
+            # Normalised features have unit size from the start, so a full-sized head would drown the first rewards.
+            self.head.weight.data *= 0.1
+            for name, parameter in self.named_parameters():
+                if name.endswith("bias"):
+                    nn.init.zeros_(parameter)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @classmethod
+    def from_weights(cls, settings: NetworkSettings, weights: Weights) -> "QNetwork":
+        with torch.random.fork_rng(devices=[]):
+            network = cls(settings, len(weights["head.bias"]) - settings.dueling)
+        copy_arrays(weights, network.state_dict())
+        return network.requires_grad_(False)
+
+    def values(self, x: Tensor) -> Tensor:
+        """What `pixels` made of the states, to [batch, actions]."""
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
+            for conv in self.convs:
+                x = conv(x).relu_()
+            x = self.dense(x.permute(0, 2, 3, 1).flatten(1))
+        out = self.head(self.norm(x.float()).relu())
+        if not self.dueling:
+            return out
+        value, advantage = out[:, :1], out[:, 1:]
+        return value + advantage - advantage.mean(dim=1, keepdim=True)
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        return self.values(self.pixels(stacks))
+
+    @torch.inference_mode()
+    def predict(self, stacks: np.ndarray) -> np.ndarray:
+        """Q-values of [batch, STACK, 84, 84] uint8 states."""
+        return self(torch.from_numpy(stacks).to(self.head.weight.device)).cpu().numpy()
+
+
+def epsilon_greedy(q: np.ndarray, epsilon: float | np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """[batch, actions] to [batch]."""
+    return np.where(rng.random(len(q)) < epsilon, rng.integers(q.shape[1], size=len(q)), q.argmax(axis=1))

@@ -1,0 +1,1 @@
+"""Shards, sampling, rate limiting, the journal and the codec."""

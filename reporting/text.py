@@ -1,0 +1,28 @@
+"""A run's status in words."""
+
+from reverie.experiment.run_folder import Status
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
+
+
+def score(value: float | None) -> str:
+    return "none yet" if value is None else f"{value:,.1f}"
+
+
+def describe(status: Status) -> str:
+    rows = {
+        "game": status.game,
+        "state": f"{status.state}: {status.reason}" if status.reason else status.state,
+        "time": duration(status.seconds),
+        "steps": f"{status.steps:,}",
+        "updates": f"{status.updates:,}",
+        "games begun": f"{status.real_episodes:,}",
+        "replay": f"{status.replay['size']:,} steps in {status.replay['bytes'] / 1e6:,.1f} MB",
+        "training score": f"{score(status.recent_score)} (recent games, at the training epsilon)",
+        "best score": f"{score(status.best_score)} (validation: {status.protocol})",
+    }
+    return "\n".join(f"{name:<16}{value}" for name, value in rows.items())

@@ -1,0 +1,37 @@
+"""Reverie: a distributed actor-learner system on Ray.
+
+>>> run = reverie.train("dqn", "pong", until_score=18)
+>>> agent = reverie.load(run)
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from reverie.experiment.errors import RunFailedError, UsageError
+    from reverie.experiment.run_folder import Run
+    from reverie.playing import evaluate, load
+    from reverie.training import resume, train
+
+__all__ = ["Run", "RunFailedError", "UsageError", "evaluate", "load", "resume", "train"]
+
+# Loaded on first use, so that `reverie --help` and `reverie status` wait for neither PyTorch nor Ray.
+_MODULES = {
+    "Run": "experiment.run_folder",
+    "RunFailedError": "experiment.errors",
+    "UsageError": "experiment.errors",
+    "evaluate": "playing",
+    "load": "playing",
+    "resume": "training",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'reverie' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"reverie.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
