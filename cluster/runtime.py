@@ -56,7 +56,7 @@ def _end(head: subprocess.Popen) -> None:
 
 
 @contextmanager
-def _embedded() -> Iterator[str]:
+def embedded() -> Iterator[str]:
     """In a session of its own, so that a signal to the terminal's processes leaves Ray up for the last checkpoint."""
     reading, writing = os.pipe()
     with tempfile.TemporaryFile("w+") as log, os.fdopen(reading) as reply:
@@ -87,7 +87,7 @@ def connect(address: str | None) -> Iterator[str | None]:
         yield None
         return
     with ExitStack() as stack:
-        address = address or stack.enter_context(_embedded())
+        address = address or stack.enter_context(embedded())
         import ray
         from ray._private import ray_constants
 

@@ -71,7 +71,7 @@ class Team:
         try:
             return ray.get(ref)
         except ray.exceptions.RayError as error:
-            cause = error
+            cause: BaseException = error
             while isinstance(cause, ray.exceptions.RayTaskError):
                 cause = cause.cause
             if isinstance(cause, RunFailedError | UsageError):

@@ -32,7 +32,8 @@ def keys(section: type[Section] = Settings, prefix: str = "") -> Iterator[tuple[
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Tree:
     """The same settings under dotted keys, however they were nested. Unknown keys are refused."""
-    known, flat = dict(keys()), {}
+    known = dict(keys())
+    flat: Tree = {}
     for name, value in tree.items():
         key = f"{prefix}{name}"
         if key in known:

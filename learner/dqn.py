@@ -69,7 +69,7 @@ class DQN:
 
     def use_bfloat16(self, on: bool) -> None:
         for network in filter(None, (self.online, self.target)):
-            network.bfloat16 = on
+            network.mixed_precision = on
 
     @torch.no_grad()
     def prepare(self, batch: Transitions) -> Prepared:

@@ -24,7 +24,7 @@ class UpdatePath(Protocol):
 
 class Eager:
     def __init__(self, dqn: DQN) -> None:
-        self.name = "bfloat16" if dqn.online.bfloat16 else "float32"
+        self.name = "bfloat16" if dqn.online.mixed_precision else "float32"
         self._dqn = dqn
 
     def stage(self, batch: Transitions) -> tuple:

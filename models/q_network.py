@@ -30,7 +30,7 @@ class QNetwork(nn.Module):
         super().__init__()
         self.action_count = action_count
         self.dueling = settings.dueling
-        self.bfloat16 = False  # for the layers below the head: Q-values differ by less than bfloat16 can tell
+        self.mixed_precision = False  # bfloat16 below the head only: Q-values differ by less than it can tell
         self.pixels = Pixels(settings)
         self.convs = nn.ModuleList()
         channels = STACK
@@ -57,7 +57,7 @@ class QNetwork(nn.Module):
 
     def values(self, x: Tensor) -> Tensor:
         """What `pixels` made of the states, to [batch, actions]."""
-        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.mixed_precision, cache_enabled=False):
             for conv in self.convs:
                 x = conv(x).relu_()
             x = self.dense(x.permute(0, 2, 3, 1).flatten(1))

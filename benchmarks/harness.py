@@ -1,0 +1,48 @@
+"""What the benchmarks share: the machine's name, fresh processes, and results as tables and as files."""
+
+import json
+import multiprocessing
+import platform
+import re
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from reverie.experiment import machine
+from reverie.experiment.versions import versions
+
+RESULTS = Path(__file__).with_name("results")
+
+
+def processor():
+    info = Path("/proc/cpuinfo")
+    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", info.read_text(), re.MULTILINE)) if info.exists() else {}
+    if "model name" not in fields:
+        return platform.processor() or platform.machine()
+    return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
+
+
+def in_fresh_process(function, *arguments):
+    """So that no contender inherits another's threads, caches or memory."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def metrics(run, event):
+    lines = map(json.loads, run.metrics_path.read_text().splitlines())
+    return [line for line in lines if line["event"] == event]
+
+
+def report(name, rows, **details):
+    """Prints the rows as a Markdown table, and keeps them in results/<name>.json."""
+    about = {"processor": processor(), "cores": machine.cores(), "versions": versions()}
+    print(f"\n{about['processor']}, {about['cores']} cores\n")
+    print("| " + " | ".join(rows[0]) + " |\n" + "|---" * len(rows[0]) + "|")
+    for row in rows:
+        print(
+            "| " + " | ".join(f"{value:,}" if isinstance(value, int) else str(value) for value in row.values()) + " |"
+        )
+    RESULTS.mkdir(exist_ok=True)
+    lines = ",\n".join(
+        f" {json.dumps(key)}: {json.dumps(value)}" for key, value in {**about, "rows": rows, **details}.items()
+    )
+    (RESULTS / f"{name}.json").write_text("{\n" + lines + "\n}\n")

@@ -1,0 +1,34 @@
+import shutil
+
+import psutil
+import pytest
+from helpers import reverie_command, tiny_command
+
+from reverie import Run
+
+
+@pytest.fixture(scope="session")
+def _finished_run(tmp_path_factory):
+    path = tmp_path_factory.mktemp("finished") / "run"
+    done = reverie_command(*tiny_command(path, "--steps", "1000", "--set", "replay.shards=2"))
+    assert done.returncode == 0, done.stderr
+    return path, done.stdout
+
+
+@pytest.fixture
+def finished_run(_finished_run, tmp_path):
+    """A copy of one real run, to change at will."""
+    return Run(shutil.copytree(_finished_run[0], tmp_path / "copied run"))
+
+
+@pytest.fixture
+def finished_output(_finished_run):
+    return _finished_run[1]
+
+
+@pytest.fixture(autouse=True)
+def _end_what_a_failed_test_left():
+    before = set(psutil.Process().children())
+    yield
+    for child in set(psutil.Process().children()) - before:
+        child.terminate()

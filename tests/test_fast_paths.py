@@ -1,0 +1,73 @@
+"""Each fast path beside its plain twin."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import make_settings
+
+from reverie.environments.emulators import random_states
+from reverie.learner import paths
+from reverie.learner.dqn import DQN
+from reverie.learner.optimizers import RMSProp
+from reverie.models.pixels import Pixels
+from reverie.models.q_network import QNetwork
+
+
+@pytest.mark.parametrize("pool", [1, 2])
+@pytest.mark.parametrize("kind", ["scaled", "motion"])
+def test_compiled_pixels_equal_plain_ones(pool, kind):
+    pixels = Pixels(make_settings(network={"pool": pool, "input": kind}).network)
+    stacks = np.random.default_rng(0).integers(256, size=(5, 4, 84, 84), dtype=np.uint8)
+    pixels.fit(stacks)
+    torch.testing.assert_close(pixels(torch.from_numpy(stacks)), pixels.plain(torch.from_numpy(stacks)))
+
+
+@pytest.mark.parametrize("preset", ["nips2013", "nature2015"])
+def test_compiled_rmsprop_equals_plain_rmsprop(preset):
+    torch.manual_seed(0)
+    fast = torch.randn(8, 4, 3, 3).to(memory_format=torch.channels_last)
+    plain, start = fast.clone(), fast.clone()
+    optimizers = [RMSProp({"w": weight}, make_settings(preset).learner) for weight in (fast, plain)]
+    for _ in range(20):
+        fast.grad = plain.grad = torch.randn_like(fast) / 100
+        optimizers[0].step()
+        optimizers[1].plain_step()
+    torch.testing.assert_close(fast - start, plain - start, rtol=1e-3, atol=1e-6)
+
+
+def learner_and_example(device="cpu", precision="bfloat16"):
+    settings = make_settings(learner={"precision": precision})
+    states, actions = random_states("pong", settings.environment, np.random.default_rng(0), 16)
+    torch.manual_seed(0)
+    network = QNetwork(settings.network, actions)
+    network.pixels.fit(states)
+    return DQN(network.to(device), settings.learner), paths.example_batch(states, 16, actions)
+
+
+def test_a_fast_update_that_agrees_is_used_and_the_check_leaves_no_trace():
+    dqn, example = learner_and_example()
+    before = dqn.get_state()
+    path, message = paths.choose_path(dqn, example)
+    assert (path.name, message) == ("bfloat16", "")
+    np.testing.assert_equal(dqn.get_state(), before)
+
+
+def test_a_fast_update_that_disagrees_is_dropped_with_a_message(monkeypatch):
+    values = QNetwork.values
+    monkeypatch.setattr(QNetwork, "values", lambda self, x: values(self, x) * (3 if self.mixed_precision else 1))
+    dqn, example = learner_and_example()
+    path, message = paths.choose_path(dqn, example)
+    assert path.name == "float32"
+    assert not dqn.online.mixed_precision
+    assert "differed from plain float32" in message
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_the_cuda_graph_follows_the_cpu():
+    losses = {}
+    for device in ("cpu", "cuda"):
+        dqn, example = learner_and_example(device, "float32")
+        path, message = paths.choose_path(dqn, example)
+        losses[device] = [float(path.update(path.stage(example)).loss) for _ in range(10)]
+    assert (path.name, message) == ("float32, CUDA graph", "")
+    np.testing.assert_allclose(losses["cuda"], losses["cpu"], rtol=0.05, atol=1e-3)
