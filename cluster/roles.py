@@ -136,9 +136,10 @@ class LearnerRole:
 
 class ActorRole:
     def __init__(self) -> None:
-        from reverie.models.threads import use_threads  # slow, so it loads while the shards read their journals
+        from reverie.models.threads import give_way, use_threads  # slow, so it loads while the shards start
 
         use_threads(1)
+        give_way()
 
     def start(self, settings: Settings, index: int, count: int, steps: int) -> None:
         from reverie.actors.collector import Collector

@@ -35,6 +35,7 @@ default:
       batch_size: 64
       loss: huber
       double: false
+      action_gap: 0
       target_period_updates: 4
       target_rate: 0.04
       policy: target
@@ -76,6 +77,7 @@ nips2013:
       batch_size: 32
       loss: squared
       double: false
+      action_gap: 0
       target_period_updates: 0
       target_rate: 1
       policy: online

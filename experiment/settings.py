@@ -155,6 +155,8 @@ class LearnerSettings(Section):
     """Half the squared error, or Huber's loss with a threshold of 1."""
     double: bool
     """The online network picks the next action, and the target network values it."""
+    action_gap: Real = Field(ge=0, lt=1)
+    """Advantage learning (Bellemare et al. 2016): this share of max Q(s) - Q(s, a) is taken off the target."""
     target_period_updates: Whole = Field(ge=0)
     """Updates between changes to the target network. 0: no target network."""
     target_rate: Positive = Field(le=1)

@@ -86,8 +86,11 @@ class DQN:
         return pick(q, chooser.argmax(dim=1))
 
     def backward(self, batch: Prepared) -> Result:
+        values = self.online.values(batch.state)
+        q = pick(values, batch.action)
         y = td_target(batch, self.next_value(batch))
-        q = pick(self.online.values(batch.state), batch.action)
+        if self.settings.action_gap:
+            y = y - self.settings.action_gap * (values.amax(dim=1) - q).detach()
         loss = (batch.weight * losses(q, y, self.settings.loss)).mean()
         self.online.zero_grad()
         loss.backward()

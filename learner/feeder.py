@@ -11,7 +11,7 @@ import torch
 from reverie.experiment.settings import SIDE, STACK, Settings
 from reverie.learner.dqn import Transitions
 from reverie.learner.paths import UpdatePath
-from reverie.models.threads import use_threads
+from reverie.models.threads import give_way, use_threads
 from reverie.replay_server.client import ReplayClient
 from reverie.replay_server.rate_limiter import RateLimiter
 
@@ -55,6 +55,7 @@ class Feeder:
     def _feed(self, client: ReplayClient) -> None:
         try:
             use_threads(1)
+            give_way()
             shape = (2, self._batch_size, STACK, SIDE, SIDE)
             while batches := self._limiter.take_batches(self._batch_size, self.round_batches):
                 drawn = client.draw(batches, self._batch_size, *self._take_errors())

@@ -11,6 +11,11 @@ from torch.optim.adam import adam
 from reverie.experiment.settings import LearnerSettings
 
 
+def _flat(tensor: Tensor) -> Tensor:
+    """A view in memory order, which a parameter shares with its gradient and its state."""
+    return tensor.detach().as_strided((tensor.numel(),), (1,))
+
+
 def _zeros(name: str, parameters: dict[str, Tensor]) -> dict[str, Tensor]:
     return {f"{name}.{key}": torch.zeros_like(parameter) for key, parameter in parameters.items()}
 
@@ -25,14 +30,18 @@ class Adam:
         self._settings = settings
         means, squares = _zeros("mean", parameters), _zeros("square", parameters)
         steps = {f"step.{key}": parameter.new_zeros(()) for key, parameter in parameters.items()}
-        self._means, self._squares, self._steps = (list(part.values()) for part in (means, squares, steps))
+        # Flat, because the fused step would copy each gradient that is not laid out row by row.
+        self._weights, self._means, self._squares = (
+            list(map(_flat, part.values())) for part in (parameters, means, squares)
+        )
+        self._steps = list(steps.values())
         self.state = means | squares | steps
 
     @torch.no_grad()
     def step(self) -> None:
         adam(
-            self._parameters,
-            _gradients(self._parameters),
+            self._weights,
+            list(map(_flat, _gradients(self._parameters))),
             self._means,
             self._squares,
             [],
@@ -61,11 +70,6 @@ def _rmsprop(
             mean[i] += forget * (gradient[i] - mean[i])
             variance = max(variance - mean[i] * mean[i], np.float32(0))
         weight[i] -= rate * gradient[i] / math.sqrt(variance + epsilon)
-
-
-def _flat(tensor: Tensor) -> np.ndarray:
-    """A view in memory order, which a parameter shares with its gradient and its state."""
-    return tensor.detach().as_strided((tensor.numel(),), (1,)).numpy()
 
 
 class RMSProp:
@@ -97,8 +101,8 @@ class RMSProp:
             return self.plain_step()
         numbers = np.array(self._numbers, np.float32)
         for i, (parameter, gradient) in enumerate(zip(self._parameters, _gradients(self._parameters), strict=True)):
-            mean = _flat(self._means[i]) if self._means else numbers[:0]
-            _rmsprop(_flat(parameter), _flat(gradient), _flat(self._squares[i]), mean, numbers)
+            mean = self._means[i] if self._means else torch.empty(0)
+            _rmsprop(*(_flat(tensor).numpy() for tensor in (parameter, gradient, self._squares[i], mean)), numbers)
 
 
 def make_optimizer(parameters: dict[str, Tensor], settings: LearnerSettings) -> Adam | RMSProp:

@@ -1,5 +1,6 @@
 """The ways to run an update on a device, and the check that the fast one agrees with plain float32."""
 
+import math
 import time
 from typing import Protocol
 
@@ -11,6 +12,7 @@ from reverie.learner.dqn import DQN, Prepared, Result, Transitions
 
 # bfloat16 keeps 8 bits, so the checks allow its noise and catch a path that computes something else.
 MAX_RELATIVE_ERROR = {"errors": 0.05, "gradient": 0.3, "weight change": 0.7}
+MOST_UPDATES_BETWEEN_TIMINGS = 2_000
 
 
 class UpdatePath(Protocol):
@@ -32,6 +34,28 @@ class Eager:
 
     def update(self, staged: tuple) -> Result:
         return self._dqn.update(Prepared(*staged))
+
+
+class Retimed(Eager):
+    """Times both precisions now and then: float32 skips zeros, so it gains on bfloat16 as the features grow sparse."""
+
+    def __init__(self, dqn: DQN) -> None:
+        super().__init__(dqn)
+        self.name = "the faster of bfloat16 and float32"
+        self._next_timing = 0
+
+    def update(self, staged: tuple) -> Result:
+        dqn = self._dqn
+        if dqn.updates >= self._next_timing:
+            self._next_timing = dqn.updates + min(max(dqn.updates, 100), MOST_UPDATES_BETWEEN_TIMINGS)
+            seconds = {False: math.inf, True: math.inf}
+            for on in (False, True) * 3:
+                dqn.use_bfloat16(on)
+                start = time.thread_time()
+                dqn.backward(Prepared(*staged))
+                seconds[on] = min(seconds[on], time.thread_time() - start)
+            dqn.use_bfloat16(seconds[True] < 0.9 * seconds[False])
+        return super().update(staged)
 
 
 class Graphed:
@@ -82,18 +106,10 @@ def example_batch(states: np.ndarray, batch_size: int, action_count: int) -> Tra
     )
 
 
-def _bfloat16_is_faster(dqn: DQN, example: Transitions) -> bool:
-    if dqn.device.type == "cuda":
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    if not (torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()):
-        return False
-    seconds = {False: float("inf"), True: float("inf")}
-    for on in (False, True) * 4:
-        dqn.use_bfloat16(on)
-        start = time.perf_counter()
-        dqn.backward(dqn.prepare(example))
-        seconds[on] = min(seconds[on], time.perf_counter() - start)
-    return seconds[True] < 0.9 * seconds[False]
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def _one_update(dqn: DQN, path: UpdatePath, example: Transitions) -> dict[str, Tensor]:
@@ -108,7 +124,7 @@ def _one_update(dqn: DQN, path: UpdatePath, example: Transitions) -> dict[str, T
 def choose_path(dqn: DQN, example: Transitions) -> tuple[UpdatePath, str]:
     """The fastest path that agrees with plain float32, and a message if one did not. Leaves the state as it was."""
     precision, on_cuda = dqn.settings.precision, dqn.device.type == "cuda"
-    bfloat16 = precision == "bfloat16" or (precision == "auto" and _bfloat16_is_faster(dqn, example))
+    bfloat16 = precision == "bfloat16" or (precision == "auto" and has_bfloat16(dqn.device))
     dqn.use_bfloat16(False)
     if not (bfloat16 or on_cuda):
         return Eager(dqn), ""
@@ -122,7 +138,7 @@ def choose_path(dqn: DQN, example: Transitions) -> tuple[UpdatePath, str]:
             difference = float((got - expected[name]).norm() / expected[name].norm().clamp(min=1e-30))
             if not difference <= MAX_RELATIVE_ERROR[name]:
                 raise RuntimeError(f"with {fast.name}, its {name} differed from plain float32 by {difference:.0%}")
-        return fast, ""
+        return Retimed(dqn) if precision == "auto" and not on_cuda else fast, ""
     except RuntimeError as error:
         dqn.use_bfloat16(False)
         cause = str(error).partition("\n")[0]

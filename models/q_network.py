@@ -1,12 +1,14 @@
 """The Q-network, in every shape that the presets ask for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from reverie.experiment.settings import STACK, NetworkSettings
+from reverie.models import sparse
 from reverie.models.pixels import Pixels
 
 Weights = dict[str, np.ndarray]
@@ -38,6 +40,7 @@ class QNetwork(nn.Module):
             self.convs.append(nn.Conv2d(channels, conv.channels, conv.kernel, conv.stride))
             channels = conv.channels
         self.dense = nn.Linear(channels * settings.feature_side**2, settings.dense)
+        self.dense.weight.data = self.dense.weight.data.T.contiguous().T  # the layout that `sparse.dense` reads
         self.norm = nn.LayerNorm(settings.dense) if settings.layer_norm else nn.Identity()
         self.head = nn.Linear(settings.dense, action_count + settings.dueling)
         if settings.layer_norm:
@@ -57,10 +60,13 @@ class QNetwork(nn.Module):
 
     def values(self, x: Tensor) -> Tensor:
         """What `pixels` made of the states, to [batch, actions]."""
-        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.mixed_precision, cache_enabled=False):
-            for conv in self.convs:
-                x = conv(x).relu_()
-            x = self.dense(x.permute(0, 2, 3, 1).flatten(1))
+        mixed = self.mixed_precision
+        skip_zeros = x.is_cpu and not mixed
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False):
+            for conv in cast(Iterable[nn.Conv2d], self.convs):
+                x = sparse.conv_relu(conv, x) if skip_zeros else conv(x).relu_()
+            x = x.permute(0, 2, 3, 1).flatten(1)
+            x = sparse.dense(self.dense, x) if skip_zeros else self.dense(x)
         out = self.head(self.norm(x.float()).relu())
         if not self.dueling:
             return out

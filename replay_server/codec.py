@@ -101,4 +101,5 @@ class Decoder:
             for block in blocks[:block_count]:
                 if reader.readinto(block) != BLOCK_BYTES:
                     raise ValueError("a sample holds fewer frames than it says")
-            out[:, i] = frames[indices[i]]
+            for which in (0, 1):
+                frames.take(indices[i, which], 0, out[which, i], "clip")  # the default mode copies twice

@@ -1,5 +1,7 @@
 """Each fast path beside its plain twin."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from reverie.environments.emulators import random_states
 from reverie.learner import paths
 from reverie.learner.dqn import DQN
 from reverie.learner.optimizers import RMSProp
+from reverie.models import sparse
 from reverie.models.pixels import Pixels
 from reverie.models.q_network import QNetwork
 
@@ -33,6 +36,25 @@ def test_compiled_rmsprop_equals_plain_rmsprop(preset):
         optimizers[0].step()
         optimizers[1].plain_step()
     torch.testing.assert_close(fast - start, plain - start, rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("preset", ["default", "nature2015"])
+@pytest.mark.parametrize("break_even", [0, math.inf])
+@pytest.mark.parametrize("batch", [1, 7])
+def test_layers_that_skip_zeros_equal_pytorchs(monkeypatch, preset, break_even, batch):
+    torch.manual_seed(0)
+    network = QNetwork(make_settings(preset).network, 6)
+    stacks, slope = torch.randint(256, (batch, 4, 84, 84), dtype=torch.uint8), torch.randn(batch, 6)
+
+    def values_and_gradients():
+        q = network(stacks)
+        return q, torch.autograd.grad(q, list(network.parameters()), slope)
+
+    monkeypatch.setattr(sparse, "BREAK_EVEN_DENSITY", break_even)
+    ours = values_and_gradients()
+    monkeypatch.setattr(sparse, "dense", lambda layer, x: layer(x))
+    monkeypatch.setattr(sparse, "conv_relu", lambda layer, x: layer(x).relu())
+    torch.testing.assert_close(ours, values_and_gradients(), rtol=1e-4, atol=1e-5)
 
 
 def learner_and_example(device="cpu", precision="bfloat16"):
@@ -60,6 +82,23 @@ def test_a_fast_update_that_disagrees_is_dropped_with_a_message(monkeypatch):
     assert path.name == "float32"
     assert not dqn.online.mixed_precision
     assert "differed from plain float32" in message
+
+
+def test_auto_precision_follows_whichever_is_faster(monkeypatch):
+    dqn, example = learner_and_example(precision="auto")
+    clock, backward = [0], dqn.backward
+
+    def timed_backward(batch):
+        clock[0] += 2 if dqn.online.mixed_precision else 3 if dqn.updates < 100 else 1
+        return backward(batch)
+
+    monkeypatch.setattr(paths, "has_bfloat16", lambda _: True)
+    monkeypatch.setattr(paths.time, "thread_time", lambda: clock[0])
+    monkeypatch.setattr(dqn, "backward", timed_backward)
+    path, _ = paths.choose_path(dqn, example)
+    for dqn.updates, expected in ((0, True), (100, False)):
+        path.update(path.stage(example))
+        assert dqn.online.mixed_precision == dqn.target.mixed_precision == expected
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

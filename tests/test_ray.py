@@ -14,6 +14,17 @@ import reverie
 from reverie.cluster import runtime
 from reverie.cluster.placement import Placement, place
 
+LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+# `ray start` refuses to add a node to a cluster on loopback. The node ends with this process.
+GPU_NODE = """
+import signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+options = dict(num_cpus=0, num_gpus=1, object_store_memory=10**8, dashboard_agent_listen_port=0)
+node = Node(RayParams(gcs_address=sys.argv[1], **options), head=False)
+signal.pause()
+"""
+
 
 @pytest.fixture(scope="module")
 def address():
@@ -36,12 +47,10 @@ def test_a_small_problem_is_learned_with_two_actors_and_two_shards(address, tmp_
 
 
 def test_the_learner_goes_to_the_node_with_the_gpu(address, tmp_path):
-    command = [Path(sys.executable).with_name("ray"), "start", f"--address={address}", "--block", "--num-gpus=1"]
-    command += ["--num-cpus=0", "--object-store-memory=100000000", "--dashboard-agent-listen-port=0"]
-    node = subprocess.Popen(command, env=os.environ | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"})
+    node = subprocess.Popen([sys.executable, "-c", GPU_NODE, address], env=os.environ | LOOPBACK)
     try:
         with ray.init(address):
-            wait_until(lambda: ray.cluster_resources().get("GPU"))
+            wait_until(lambda: ray.cluster_resources().get("GPU"), 30)
             gpu_node = next(node["NodeID"] for node in ray.nodes() if "GPU" in node["Resources"])
             driver = start(*tiny_command(tmp_path, "--address", address))
             wait_for_updates(driver, tmp_path, 1)
