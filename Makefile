@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := actors cluster environments experiment learner models replay_server reporting
+PACKAGES := actors cluster environments evolution experiment learner models replay_server reporting
 
 .PHONY: train test lint benchmarks
 

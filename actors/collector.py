@@ -4,13 +4,15 @@ import numpy as np
 
 from reverie.environments.emulators import Emulators
 from reverie.experiment import seeds
+from reverie.experiment.dqn_settings import SIDE, DQNSettings
 from reverie.experiment.scores import Played
-from reverie.experiment.settings import SIDE, Settings
-from reverie.models.q_network import QNetwork, Weights, copy_arrays, epsilon_greedy
+from reverie.models.pixels import shrink
+from reverie.models.q_network import QNetwork, epsilon_greedy
+from reverie.models.weights import Weights, copy_arrays
 from reverie.replay_server.codec import FIRST, LAST, TERMINAL, Chunk, compress
 
 
-def epsilons(settings: Settings, emulators: np.ndarray, step: int) -> np.ndarray:
+def epsilons(settings: DQNSettings, emulators: np.ndarray, step: int) -> np.ndarray:
     """The chance of a random action for each of these emulators, at this step of the run."""
     exploration, learning_steps = settings.exploration, step - settings.replay.warmup
     if learning_steps < 0:
@@ -23,7 +25,7 @@ def epsilons(settings: Settings, emulators: np.ndarray, step: int) -> np.ndarray
 class Collector:
     """Actor `index` of `count`. It steps a run of the emulators; emulator i feeds shard i % shards."""
 
-    def __init__(self, settings: Settings, index: int, count: int, start_step: int = 0) -> None:
+    def __init__(self, settings: DQNSettings, index: int, count: int, start_step: int = 0) -> None:
         self._settings = settings
         self._ids = np.array_split(np.arange(settings.actors.emulators), count)[index]
         self._rng = seeds.generator(settings.seed, seeds.Purpose.ACTOR, index, start_step)
@@ -71,7 +73,9 @@ class Collector:
         for shard in np.unique(shards).tolist():
             mine = shards == shard
             columns = (column[mine] for column in (action, reward, flags, value))
-            chunks[shard] = Chunk(self._writer, self._sequence, *compress(frames[mine]), *columns)
+            chunks[shard] = Chunk(
+                self._writer, self._sequence, *compress(shrink(frames[mine], self._settings.network)), *columns
+            )
         self._sequence += 1
         steps = sum(chunk.steps for chunk in chunks.values())
         return chunks, Played(steps, int(np.count_nonzero(flags & FIRST)), games, float(epsilon.mean()))

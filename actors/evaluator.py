@@ -5,9 +5,10 @@ from collections import deque
 import numpy as np
 
 from reverie.environments.emulators import Emulators
+from reverie.experiment.dqn_settings import DQNSettings
 from reverie.experiment.scores import Scores
-from reverie.experiment.settings import Settings
 from reverie.models.q_network import QNetwork, epsilon_greedy
+from reverie.models.weights import Weights
 
 GAMES_AT_ONCE = 32
 
@@ -15,13 +16,14 @@ GAMES_AT_ONCE = 32
 class _Game:
     """Has an emulator to itself, which runs on its own thread and is dropped when the game ends."""
 
-    def __init__(self, settings: Settings, number: int, seed: int) -> None:
+    def __init__(self, settings: DQNSettings, number: int, seed: int) -> None:
         self.number = number
         self.emulator = Emulators(settings.game, settings.environment, np.array([seed]))
         self.rng = np.random.default_rng(seed)
 
 
-def play(settings: Settings, network: QNetwork, seeds: np.ndarray) -> Scores:
+def play(settings: DQNSettings, weights: Weights, seeds: np.ndarray) -> Scores:
+    network = QNetwork.from_weights(settings.network, weights)
     scores, steps = [0.0] * len(seeds), 0
     waiting = deque(enumerate(seeds.tolist()))
     games: list[_Game] = []

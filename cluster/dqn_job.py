@@ -1,20 +1,13 @@
-"""The driver of a DQN run: it watches the limits, and alone writes the status, the metrics and the checkpoints."""
+"""The driver of a DQN run: it watches the limits, and takes checkpoints and validations as the roles work."""
 
 import math
-import time
-from contextlib import closing
 from typing import Any, NamedTuple
 
-from reverie.cluster import runtime
-from reverie.cluster.signals import StopRequest
+from reverie.cluster.job import Job
 from reverie.cluster.validation import ValidationSchedule
 from reverie.experiment import checkpoints, seeds
-from reverie.experiment.errors import RunFailedError
-from reverie.experiment.metrics import MetricsLog
-from reverie.experiment.run_folder import Run, Status
-from reverie.experiment.settings import Settings
+from reverie.experiment.dqn_settings import DQNSettings
 from reverie.experiment.versions import versions
-from reverie.reporting.progress import Progress
 
 TICK_SECONDS = 1
 METRICS_SECONDS = 10
@@ -25,69 +18,13 @@ class _Validating(NamedTuple):
     scores: Any  # a Ray object reference
 
 
-def reached_limit(settings: Settings, status: Status, best: dict[str, Any] | None) -> str:
-    """Which of the limits the run has met, if any."""
-    limits = settings.limits
-    if limits.until_score is not None and best and best["lower_bound"] >= limits.until_score:
-        return f"validation reached a score of {limits.until_score:g}"
-    if limits.steps and status.steps >= limits.steps:
-        return f"reached {limits.steps:,} steps"
-    if limits.minutes and status.seconds >= limits.minutes * 60:
-        return f"used its {limits.minutes:g} minutes"
-    return ""
-
-
-class DQNJob:
-    """The caller holds the run folder. `latest` and `best` are its checkpoints, where it has them."""
-
-    def __init__(
-        self,
-        run: Run,
-        settings: Settings,
-        status: Status,
-        progress: Progress,
-        began: float,
-        latest: dict[str, Any] | None = None,
-        best: dict[str, Any] | None = None,
-    ) -> None:
-        self._run, self._settings, self._status, self._progress = run, settings, status, progress
-        self._latest, self._best = latest, best
-        self._clock_origin = began - status.seconds
-        self._budget_seconds = (settings.limits.minutes or math.inf) * 60
-        self._schedule = ValidationSchedule(settings, status.steps)
-        self._validating: _Validating | None = None
-        self._validated_updates = -1
-        self._stop = StopRequest()
-
-    def run(self, address: str | None) -> None:
-        """Raises KeyboardInterrupt if a signal ended the run, once its checkpoint is written."""
-        status = self._status
-        status.state, status.reason = "running", "starting Ray"
-        with self._stop, self._progress, closing(MetricsLog(self._run)) as self._metrics:
-            try:
-                self._publish()
-                with runtime.connect(address) as dashboard:
-                    self._stop.listen()
-                    if dashboard:
-                        self._progress.say(f"Ray dashboard: {dashboard} (token: ray get-auth-token)")
-                    self._with_team()
-                status.state = "finished"
-            except KeyboardInterrupt:
-                status.state, status.reason = "interrupted", f"stopped by {self._stop.signal_name or 'SIGINT'}"
-                raise
-            except Exception as error:
-                status.state, status.reason = "failed", str(error)
-                if isinstance(error, OSError):
-                    raise RunFailedError(str(error)) from error
-                raise
-            finally:
-                self._publish()
-                self._log("end", state=status.state, reason=status.reason)
-
-    def _with_team(self) -> None:
+class DQNJob(Job[DQNSettings]):
+    def _work(self) -> None:
         from reverie.cluster.team import Team  # imports Ray, which `connect` has loaded by now
 
-        self._trained = False
+        self._schedule = ValidationSchedule(self._settings, self._status.steps)
+        self._validating: _Validating | None = None
+        self._validated_updates = -1
         self._on_wait("starting the learner, the actors and the shards")
         self._team = team = Team(self._settings, self._on_wait)
         try:
@@ -129,27 +66,6 @@ class DQNJob:
         self._checkpoint()
         self._log_figures()
         self._closing_validation()
-        if self._stop.signal_name:
-            raise KeyboardInterrupt
-        status.reason = reached_limit(self._settings, status, self._best)
-        status.reason = status.reason or f"used its {self._settings.limits.minutes:g} minutes"
-
-    def _seconds(self) -> float:
-        return time.monotonic() - self._clock_origin
-
-    def _log(self, event: str, **figures: Any) -> None:
-        self._metrics.write(event, self._status.steps, self._seconds(), **figures)
-
-    def _publish(self) -> None:
-        self._status.seconds = round(self._seconds(), 3)
-        self._run.write_status(self._status)
-        self._progress.show(self._status)
-
-    def _on_wait(self, reason: str) -> None:
-        if self._stop.signal_name and not self._trained:
-            raise KeyboardInterrupt  # there is nothing new to save
-        self._status.reason = reason or self._status.reason
-        self._publish()
 
     def _refresh(self) -> None:
         status = self._status
@@ -187,12 +103,8 @@ class DQNJob:
             loss=report.loss,
             mean_max_q=mean_max_q if math.isfinite(mean_max_q) else None,
             recent_score=status.recent_score,
-            replay_size=status.replay["size"],
-            replay_bytes=status.replay["bytes"],
+            **{f"replay_{name}": value for name, value in (status.replay or {}).items()},
         )
-
-    def _stamp(self) -> dict[str, Any]:
-        return {"steps": self._status.steps, "settings": checkpoints.fixed_settings(self._settings)}
 
     def _policy(self, learner_state: dict[str, Any]) -> dict[str, Any]:
         weights = learner_state[self._settings.learner.policy]
@@ -204,10 +116,6 @@ class DQNJob:
         shards = {str(i): state for i, state in enumerate(self._team.ask_shards("get_state"))}
         checkpoints.save(self._run.latest_path, self._stamp() | {"learner": learner, "shards": shards})
         checkpoints.add_to_history(self._run.history_path, self._status.steps, self._policy(learner))
-
-    def _score_is_met(self) -> bool:
-        target = self._settings.limits.until_score
-        return target is not None and self._best is not None and self._best["lower_bound"] >= target
 
     def _begin_validation(self) -> None:
         team, settings = self._team, self._settings
@@ -226,15 +134,7 @@ class DQNJob:
         policy, scores = self._validating.policy, self._team.result(self._team.evaluator, self._validating.scores)
         self._validating = None
         self._schedule.add_validation(policy["steps"], scores)
-        figures = {"mean": scores.mean, "lower_bound": scores.lower_bound, "scores": scores.scores}
-        self._metrics.write("validation", policy["steps"], self._seconds(), protocol=scores.protocol, **figures)
-        self._progress.say(
-            f"Validation at {policy['steps']:,} steps: {scores.mean:,.1f} ± {scores.mean - scores.lower_bound:,.1f} "
-            f"over {len(scores.scores)} games ({scores.protocol})"
-        )
-        if self._best is None or scores.lower_bound >= self._best["lower_bound"]:
-            checkpoints.save(self._run.best_path, policy | figures)
-            self._best, self._status.best_score = figures, scores.mean
+        self._record_validation(policy, scores)
 
     def _closing_validation(self) -> None:
         """Gives the last weights their chance to be the best, unless the run must end first."""

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from reverie.experiment.dqn_settings import DQNSettings
 from reverie.experiment.errors import RunFailedError
-from reverie.experiment.settings import Settings
+from reverie.experiment.world_settings import WorldSettings
 
 LEAST_EMULATORS = 4  # per actor, under `auto`: fewer would waste the batched inference
 MOST_LEARNER_THREADS = 8  # these networks gain nothing from more
@@ -17,11 +18,21 @@ class Placement:
     learner_threads: int
 
 
-def place(settings: Settings, free_cpus: int, free_gpus: int, driver_cores: int) -> Placement:
-    """A learner without a GPU sits with the shards, on the driver's node."""
-    if settings.learner.device == "cuda" and not free_gpus:
+def learner_gpus(device: str, free_gpus: int) -> int:
+    if device == "cuda" and not free_gpus:
         raise RunFailedError("learner.device is cuda, but the Ray cluster has no free GPU")
-    gpus = int(free_gpus > 0 and settings.learner.device != "cpu")
+    return int(free_gpus > 0 and device != "cpu")
+
+
+def world_learner_threads(settings: WorldSettings, driver_cores: int) -> int:
+    """The workers are idle while V and M train."""
+    threads = settings.learner.threads
+    return min(MOST_LEARNER_THREADS, driver_cores) if threads == "auto" else threads
+
+
+def place(settings: DQNSettings, free_cpus: int, free_gpus: int, driver_cores: int) -> Placement:
+    """A learner without a GPU sits with the shards, on the driver's node."""
+    gpus = learner_gpus(settings.learner.device, free_gpus)
     actors = settings.actors.count
     if actors == "auto":
         # A learner on the CPU needs several cores for each one that feeds it; a GPU takes all that it can get.

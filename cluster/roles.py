@@ -1,4 +1,4 @@
-"""The roles as Ray actors: thin shells that carry calls between the plain classes.
+"""The roles of a DQN run as Ray actors: thin shells that carry calls between the plain classes.
 
 Each imports its own class when it starts, so that the driver and the shards never load PyTorch.
 """
@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import ray
 
+from reverie.cluster.crew import Handle
 from reverie.experiment import files, seeds
+from reverie.experiment.dqn_settings import DQNSettings
 from reverie.experiment.errors import RunFailedError
 from reverie.experiment.scores import Played, Scores
-from reverie.experiment.settings import Settings
 from reverie.replay_server.codec import Chunk, Sample, ShardStatus
 from reverie.replay_server.journal import Journal
 
-Handle = Any  # a Ray actor's handle
 JOURNAL_WAIT_SECONDS = 60
 
 
 class ShardRole:
-    def start(self, settings: Settings, index: int, folder: Path, state: dict[str, Any] | None) -> ShardStatus:
+    def start(self, settings: DQNSettings, index: int, folder: Path, state: dict[str, Any] | None) -> ShardStatus:
         from reverie.replay_server.shard import Shard
 
         folder.mkdir(parents=True, exist_ok=True)
@@ -75,7 +75,7 @@ class LearnerRole:
         import reverie.learner.learner  # noqa: F401 (slow, so it loads while the shards read their journals)
 
     def start(
-        self, settings: Settings, shards: list[Handle], threads: int, steps: int, state: dict[str, Any] | None
+        self, settings: DQNSettings, shards: list[Handle], threads: int, steps: int, state: dict[str, Any] | None
     ) -> tuple[str, str]:
         from reverie.learner.learner import Learner
 
@@ -141,7 +141,7 @@ class ActorRole:
         use_threads(1)
         give_way()
 
-    def start(self, settings: Settings, index: int, count: int, steps: int) -> None:
+    def start(self, settings: DQNSettings, index: int, count: int, steps: int) -> None:
         from reverie.actors.collector import Collector
 
         self._collector = Collector(settings, index, count, steps)
@@ -157,10 +157,9 @@ class ActorRole:
 
 
 class EvaluatorRole:
-    def play(self, settings: Settings, weights: dict[str, np.ndarray], game_seeds: np.ndarray) -> Scores:
+    def play(self, settings: DQNSettings, weights: dict[str, np.ndarray], game_seeds: np.ndarray) -> Scores:
         from reverie.actors.evaluator import play
-        from reverie.models.q_network import QNetwork
         from reverie.models.threads import use_threads
 
         use_threads(1)
-        return play(settings, QNetwork.from_weights(settings.network, weights), game_seeds)
+        return play(settings, weights, game_seeds)

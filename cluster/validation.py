@@ -3,8 +3,8 @@
 import statistics
 from collections import deque
 
+from reverie.experiment.dqn_settings import DQNSettings
 from reverie.experiment.scores import Scores
-from reverie.experiment.settings import Settings
 
 RECENT_GAMES = 20
 PROMISING_GAMES = 6  # this many training games must average the target before it is tested
@@ -13,7 +13,7 @@ SLOW_STEPS_PER_SECOND = 1_500  # below what one core of a laptop plays
 
 
 class ValidationSchedule:
-    def __init__(self, settings: Settings, steps: int) -> None:
+    def __init__(self, settings: DQNSettings, steps: int) -> None:
         self._settings = settings
         self._games: deque[tuple[float, int]] = deque(maxlen=RECENT_GAMES)
         self._last_steps = steps  # of training, when the last validation began

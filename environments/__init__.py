@@ -1,1 +1,1 @@
-"""Atari games and their protocols."""
+"""Atari games and their protocols, and CarRacing."""

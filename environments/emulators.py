@@ -7,8 +7,8 @@ from ale_py.vector_env import AtariVectorEnv
 from gymnasium.vector import AutoresetMode
 
 from reverie.environments.games import find_game
+from reverie.experiment.dqn_settings import SIDE, STACK, Protocol
 from reverie.experiment.seeds import training_seeds
-from reverie.experiment.settings import SIDE, STACK, Protocol
 
 HEIGHT = {"max": SIDE, "crop": 110}  # what each kind of screen is resized to
 ROWS = {"max": slice(0, SIDE), "crop": slice(18, 18 + SIDE)}  # and the rows of that which are kept

@@ -18,7 +18,7 @@ class Game:
     protocol: dict[str, float]  # the settings that an id brings with it
 
 
-def _squeezed(name: str) -> str:
+def squeezed(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
@@ -32,10 +32,10 @@ def roms() -> list[str]:
 
 def find_game(text: str) -> Game:
     for rom in roms():
-        if _squeezed(rom) == _squeezed(text):
+        if squeezed(rom) == squeezed(text):
             return Game(rom, rom, {})
     for spec in _atari_specs():
-        if _squeezed(spec.id) == _squeezed(text):
+        if squeezed(spec.id) == squeezed(text):
             rom, sticky = spec.kwargs["game"], spec.kwargs["repeat_action_probability"]
             if not isinstance(spec.kwargs["frameskip"], int):
                 fixed = spec.id.replace("-v", "NoFrameskip-v")

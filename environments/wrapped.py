@@ -9,7 +9,7 @@ from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation, Transf
 
 from reverie.environments.emulators import HEIGHT, ROWS
 from reverie.environments.games import find_game
-from reverie.experiment.settings import SIDE, STACK, Protocol
+from reverie.experiment.dqn_settings import SIDE, STACK, Protocol
 
 
 class RepeatAction(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):

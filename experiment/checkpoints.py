@@ -53,23 +53,8 @@ def load(path: Path) -> State:
     return json.loads(metadata["state"], object_hook=lambda item: arrays[item["$array"]] if "$array" in item else item)
 
 
-def fixed_settings(settings: Settings) -> State:
-    """The settings that a run's weights, optimiser and journals were made with, and which cannot change after."""
-    learner = settings.learner
-    return {
-        "game": settings.game,
-        "network": settings.network.model_dump(),
-        "environment.screen": settings.environment.screen,
-        "actors.emulators": settings.actors.emulators,
-        "replay.shards": settings.replay.shards,
-        "replay.capacity": settings.replay.capacity,
-        "learner.optimizer": learner.optimizer,
-        "learner.target_period_updates": bool(learner.target_period_updates),
-    }
-
-
 def check_fits(state: State, settings: Settings, config_path: Path) -> None:
-    for key, value in fixed_settings(settings).items():
+    for key, value in settings.fixed.items():
         if state["settings"][key] != value:
             raise UsageError(f"{config_path} does not match the run's checkpoints: {key} has been changed")
 

@@ -9,19 +9,28 @@ import yaml
 from pydantic import ValidationError
 
 from reverie.experiment import yaml_text
+from reverie.experiment.dqn_settings import Conv, DQNSettings
 from reverie.experiment.errors import UsageError, unknown
-from reverie.experiment.settings import Conv, Section, Settings
+from reverie.experiment.settings import Section, Settings
+from reverie.experiment.world_settings import WorldSettings
 
 Tree = dict[str, Any]
 S = TypeVar("S", bound=Section)
+ALGORITHMS: dict[str, type[Settings]] = {"dqn": DQNSettings, "world-model": WorldSettings}
+
+
+def kind_of(algorithm: object) -> type[Settings]:
+    if str(algorithm) not in ALGORITHMS:
+        raise unknown("algorithm", str(algorithm), ALGORITHMS)
+    return ALGORITHMS[str(algorithm)]
 
 
 @functools.cache
-def presets() -> Tree:
-    return yaml_text.read_mapping(Path(__file__).with_name("presets.yaml"))
+def presets(algorithm: str) -> Tree:
+    return yaml_text.read_mapping(Path(__file__).with_name("preset_files") / f"{algorithm}.yaml")
 
 
-def keys(section: type[Section] = Settings, prefix: str = "") -> Iterator[tuple[str, str]]:
+def keys(section: type[Section], prefix: str = "") -> Iterator[tuple[str, str]]:
     """Each dotted key and its meaning."""
     for name, field in section.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
@@ -30,16 +39,16 @@ def keys(section: type[Section] = Settings, prefix: str = "") -> Iterator[tuple[
             yield prefix + name, field.description or ""
 
 
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> Tree:
+def flatten(kind: type[Section], tree: Mapping[str, Any], prefix: str = "") -> Tree:
     """The same settings under dotted keys, however they were nested. Unknown keys are refused."""
-    known = dict(keys())
+    known = dict(keys(kind))
     flat: Tree = {}
     for name, value in tree.items():
         key = f"{prefix}{name}"
         if key in known:
             found = {key: value}
         elif isinstance(value, Mapping) and value:
-            found = flatten(value, f"{key}.")
+            found = flatten(kind, value, f"{key}.")
         elif not any(other.startswith(f"{key}.") for other in known):
             misplaced = [other for other in known if other.rpartition(".")[2] == key.rpartition(".")[2]]
             raise unknown("setting", key, misplaced or known)
@@ -63,12 +72,14 @@ def merge(*layers: Tree) -> Tree:
     return merged
 
 
-def preset_layer(name: str, game: str) -> Tree:
-    if name not in presets():
-        raise unknown("preset", name, presets())
-    preset = presets()[name]
-    base = preset_layer(preset["base"], game="") if "base" in preset else {}
-    return merge(base, flatten(preset["settings"]), flatten(preset.get("games", {}).get(game, {})), {"preset": name})
+def preset_layer(algorithm: str, name: str, game: str = "") -> Tree:
+    kind = kind_of(algorithm)
+    if name not in presets(algorithm):
+        raise unknown(f"{algorithm} preset", name, presets(algorithm))
+    preset = presets(algorithm)[name]
+    base = preset_layer(algorithm, preset["base"]) if "base" in preset else {}
+    exceptions = flatten(kind, preset.get("games", {}).get(game, {}))
+    return merge(base, flatten(kind, preset["settings"]), exceptions, {"algorithm": algorithm, "preset": name})
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
@@ -96,20 +107,25 @@ def checked(section: type[S], values: Tree) -> S:
         raise UsageError(f"{key} cannot be {given[:60]}: {fault['msg'].replace('Input should', 'it must')}") from None
 
 
-def build(flat: Tree) -> Settings:
+def build(kind: type[S], flat: Tree) -> S:
     tree: Tree = {"limits": {}}
     for key, value in flat.items():
         group, _, name = key.rpartition(".")
         (tree.setdefault(group, {}) if group else tree)[name] = value
-    return checked(Settings, tree)
+    return checked(kind, tree)
 
 
-def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    return build(merge(flatten(settings.model_dump()), flatten(changes)))
+def changed(settings: S, changes: Mapping[str, Any]) -> S:
+    kind = type(settings)
+    return build(kind, merge(flatten(kind, settings.model_dump()), flatten(kind, changes)))
 
 
 def read(path: Path) -> Settings:
-    return build(flatten(yaml_text.read_mapping(path)))
+    tree = yaml_text.read_mapping(path)
+    if "algorithm" not in tree:
+        raise UsageError(f"{path} is damaged: it names no algorithm")
+    kind = kind_of(tree["algorithm"])
+    return build(kind, flatten(kind, tree))
 
 
 def to_yaml(settings: Settings, without: set[str] | None = None) -> str:

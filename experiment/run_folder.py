@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,7 +22,7 @@ LOCK_WAIT_SECONDS = 0.5  # `status` takes the lock for an instant, to see whethe
 @dataclass
 class Status:
     game: str
-    protocol: str  # of validation; training games differ in epsilon alone
+    protocol: str  # of validation
     state: Literal["running", "finished", "interrupted", "failed"] = "running"
     reason: str = ""  # why it ended, or what it waits for
     steps: int = 0
@@ -31,7 +31,9 @@ class Status:
     real_episodes: int = 0  # games begun, in training and validation
     recent_score: float | None = None  # the mean of the last training games
     best_score: float | None = None  # the best checkpoint's validation mean
-    replay: dict[str, int] = field(default_factory=lambda: {"size": 0, "bytes": 0})
+    replay: dict[str, int] | None = None  # DQN: its size and bytes
+    generations: int | None = None  # World Models: those of the last round
+    stage: str | None = None  # World Models: the round and stage, and how far it is
 
 
 class Run:
@@ -57,6 +59,12 @@ class Run:
 
     def journal_path(self, shard: int) -> Path:
         return self.path / "replay" / f"shard-{shard}"
+
+    def rollouts_path(self, shard: str) -> Path:
+        return self.path / "rollouts" / f"{shard}.safetensors"
+
+    def latents_path(self, shard: str) -> Path:
+        return self.path / "latents" / f"{shard}.safetensors"
 
     @classmethod
     def named(cls, name: str) -> "Run":
@@ -121,7 +129,8 @@ class Run:
             status = Status(**_read_json(self._status_path))
             numbers = status.steps, status.updates, status.seconds, status.real_episodes
             scores = status.recent_score or 0, status.best_score or 0
-            sum((*numbers, *scores, status.replay["size"], status.replay["bytes"]))  # only numbers add up
+            replay = (status.replay["size"], status.replay["bytes"]) if status.replay else ()
+            sum((*numbers, *scores, *replay))  # only numbers add up
         except (TypeError, KeyError):
             raise UsageError(f"{self._status_path} is damaged: it does not hold a run's status") from None
         if status.state == "running" and not live:

@@ -1,4 +1,4 @@
-"""Random streams from a run's seed. Training, validation and evaluation never share an emulator seed."""
+"""Random streams from a run's seed. Training, validation and evaluation never share a game's seed."""
 
 from enum import IntEnum
 
@@ -15,6 +15,9 @@ class Purpose(IntEnum):
     CLIENT = 2
     PROBE = 3
     VALIDATION = 4
+    ROLLOUTS = 5
+    TRAINING = 6
+    GENERATION = 7
 
 
 def generator(seed: int, purpose: Purpose, *place: int) -> np.random.Generator:

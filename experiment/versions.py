@@ -5,12 +5,13 @@ import platform
 from importlib import metadata, util
 from pathlib import Path
 
-LIBRARIES = ("reverie", "ray", "torch", "gymnasium", "ale-py", "numpy", "numba", "zstandard")
+LIBRARIES = ("reverie", "ray", "torch", "gymnasium", "ale-py", "numpy", "numba", "zstandard", "box2d", "cma")
 FOLDERS = (
     "",
     ".cluster",
     ".actors",
     ".learner",
+    ".evolution",
     ".replay_server",
     ".reporting",
     ".models",

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from reverie.experiment.dqn_settings import LearnerSettings
 from reverie.experiment.errors import RunFailedError
-from reverie.experiment.settings import LearnerSettings
 from reverie.learner.optimizers import make_optimizer
-from reverie.models.q_network import QNetwork, Weights, copy_arrays, to_arrays
+from reverie.models.q_network import QNetwork
+from reverie.models.weights import Weights, copy_arrays, to_arrays
 
 
 class Transitions(NamedTuple):
-    stacks: Tensor  # [2, batch, STACK, 84, 84] uint8: the states, then the states to bootstrap from
+    stacks: Tensor  # [2, batch, STACK, side, side] uint8: the states, then the states to bootstrap from
     action: Tensor  # [batch]
     reward: Tensor  # [batch]
     discount: Tensor  # [batch]
@@ -86,11 +87,8 @@ class DQN:
         return pick(q, chooser.argmax(dim=1))
 
     def backward(self, batch: Prepared) -> Result:
-        values = self.online.values(batch.state)
-        q = pick(values, batch.action)
         y = td_target(batch, self.next_value(batch))
-        if self.settings.action_gap:
-            y = y - self.settings.action_gap * (values.amax(dim=1) - q).detach()
+        q = pick(self.online.values(batch.state), batch.action)
         loss = (batch.weight * losses(q, y, self.settings.loss)).mean()
         self.online.zero_grad()
         loss.backward()

@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import torch
 
-from reverie.experiment.settings import SIDE, STACK, Settings
+from reverie.experiment.dqn_settings import STACK, DQNSettings
 from reverie.learner.dqn import Transitions
 from reverie.learner.paths import UpdatePath
 from reverie.models.threads import give_way, use_threads
@@ -22,9 +22,10 @@ class Feeder:
     """Yields (keys, staged batch) for as long as the rate limiter allows. One thread per client."""
 
     def __init__(
-        self, settings: Settings, clients: list[ReplayClient], limiter: RateLimiter, path: UpdatePath, pin: bool
+        self, settings: DQNSettings, clients: list[ReplayClient], limiter: RateLimiter, path: UpdatePath, pin: bool
     ) -> None:
         self._batch_size = settings.learner.batch_size
+        self._shape = 2, self._batch_size, STACK, settings.network.side, settings.network.side
         self._prioritised = settings.replay.priority_exponent > 0
         self._clients, self._limiter, self._path, self._pin = clients, limiter, path, pin
         self.round_batches = max(1, ROUND_SAMPLES // self._batch_size)
@@ -56,11 +57,10 @@ class Feeder:
         try:
             use_threads(1)
             give_way()
-            shape = (2, self._batch_size, STACK, SIDE, SIDE)
             while batches := self._limiter.take_batches(self._batch_size, self.round_batches):
                 drawn = client.draw(batches, self._batch_size, *self._take_errors())
                 for places in drawn.batches:
-                    stacks = torch.empty(shape, dtype=torch.uint8, pin_memory=self._pin)
+                    stacks = torch.empty(self._shape, dtype=torch.uint8, pin_memory=self._pin)
                     batch = client.decode(drawn.sample, places, stacks.numpy())
                     rest = map(torch.from_numpy, (batch.action, batch.reward, batch.discount, batch.weight))
                     self._ready.put((batch.keys, self._path.stage(Transitions(stacks, *rest))))

@@ -9,11 +9,12 @@ import torch
 
 from reverie.environments.emulators import random_states
 from reverie.experiment import seeds
-from reverie.experiment.errors import RunFailedError
-from reverie.experiment.settings import Settings
+from reverie.experiment.dqn_settings import DQNSettings
+from reverie.learner.device import choose_device, device_name
 from reverie.learner.dqn import DQN, Result, not_finite
 from reverie.learner.feeder import Feeder
 from reverie.learner.paths import choose_path, example_batch
+from reverie.models.pixels import shrink
 from reverie.models.q_network import QNetwork
 from reverie.models.threads import use_threads
 from reverie.replay_server.client import Exchange, ReplayClient
@@ -24,34 +25,34 @@ LEAD_CHUNKS = 2  # per emulator: how far the actors may run ahead of the learner
 CUDA_FEEDERS = 3
 
 
-def _device(wanted: str) -> torch.device:
-    if wanted == "cuda" and not torch.cuda.is_available():
-        raise RunFailedError("learner.device is cuda, but PyTorch finds no CUDA device on the learner's node")
-    return torch.device("cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu")
-
-
 class Learner:
     def __init__(
-        self, settings: Settings, exchange: Exchange, threads: int, steps: int = 0, state: dict[str, Any] | None = None
+        self,
+        settings: DQNSettings,
+        exchange: Exchange,
+        threads: int,
+        steps: int = 0,
+        state: dict[str, Any] | None = None,
     ) -> None:
         """`steps` were inserted before now; `state` is from `get_state`."""
         self._settings = settings
         self._threads = threads
         use_threads(self._threads)
         torch.manual_seed(settings.seed)
-        device = _device(settings.learner.device)
+        device = choose_device(settings.learner.device)
         torch.backends.cudnn.benchmark = True
         # The seed gives the same states on resume. They never enter the replay.
         probe_rng = seeds.generator(settings.seed, seeds.Purpose.PROBE)
         self._fixed_states, action_count = random_states(settings.game, settings.environment, probe_rng, FIXED_STATES)
         network = QNetwork(settings.network, action_count)
-        network.pixels.fit(self._fixed_states)
+        shrunk_states = shrink(self._fixed_states, settings.network)
+        network.pixels.fit(shrunk_states)
         self._observer = copy.deepcopy(network).requires_grad_(False).to(device)
         self.dqn = DQN(network.to(device), settings.learner)
         batch_size, replay = settings.learner.batch_size, settings.replay
-        path, self.message = choose_path(self.dqn, example_batch(self._fixed_states, batch_size, action_count))
+        path, self.message = choose_path(self.dqn, example_batch(shrunk_states, batch_size, action_count))
         self._path = path
-        self.description = f"{torch.cuda.get_device_name() if device.type == 'cuda' else 'CPU'}, {path.name}"
+        self.description = f"{device_name(device)}, {path.name}"
         if state:
             self.dqn.set_state(state)
         self.limiter = RateLimiter(
@@ -65,7 +66,7 @@ class Learner:
         )
         rng = seeds.generator(settings.seed, seeds.Purpose.CLIENT, self.dqn.updates)
         clients = [
-            ReplayClient(exchange, replay.shard_count, replay.importance_exponent, child)
+            ReplayClient(exchange, replay.shard_count, settings.network.side, replay.importance_exponent, child)
             for child in rng.spawn(CUDA_FEEDERS if device.type == "cuda" else 1)
         ]
         self._feeder = Feeder(settings, clients, self.limiter, path, pin=device.type == "cuda")

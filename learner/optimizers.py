@@ -8,7 +8,7 @@ from numba import njit
 from torch import Tensor
 from torch.optim.adam import adam
 
-from reverie.experiment.settings import LearnerSettings
+from reverie.experiment.dqn_settings import LearnerSettings
 
 
 def _flat(tensor: Tensor) -> Tensor:
@@ -25,9 +25,11 @@ def _gradients(parameters: list[Tensor]) -> list[Tensor]:
 
 
 class Adam:
-    def __init__(self, parameters: dict[str, Tensor], settings: LearnerSettings) -> None:
+    def __init__(
+        self, parameters: dict[str, Tensor], rate: float, square_decay: float = 0.999, epsilon: float = 1e-8
+    ) -> None:
         self._parameters = list(parameters.values())
-        self._settings = settings
+        self.rate, self._square_decay, self._epsilon = rate, square_decay, epsilon
         means, squares = _zeros("mean", parameters), _zeros("square", parameters)
         steps = {f"step.{key}": parameter.new_zeros(()) for key, parameter in parameters.items()}
         # Flat, because the fused step would copy each gradient that is not laid out row by row.
@@ -50,10 +52,10 @@ class Adam:
             capturable=self._parameters[0].is_cuda,
             amsgrad=False,
             beta1=0.9,
-            beta2=self._settings.square_decay,
-            lr=self._settings.learning_rate,
+            beta2=self._square_decay,
+            lr=self.rate,
             weight_decay=0,
-            eps=self._settings.optimizer_epsilon,
+            eps=self._epsilon,
             maximize=False,
         )
 
@@ -106,4 +108,6 @@ class RMSProp:
 
 
 def make_optimizer(parameters: dict[str, Tensor], settings: LearnerSettings) -> Adam | RMSProp:
-    return (Adam if settings.optimizer == "adam" else RMSProp)(parameters, settings)
+    if settings.optimizer == "adam":
+        return Adam(parameters, settings.learning_rate, settings.square_decay, settings.optimizer_epsilon)
+    return RMSProp(parameters, settings)

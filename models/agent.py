@@ -4,14 +4,15 @@ import gymnasium
 import numpy as np
 
 from reverie.environments.wrapped import make_env
-from reverie.experiment.settings import SIDE, STACK, Settings
+from reverie.experiment.dqn_settings import SIDE, STACK, DQNSettings
 from reverie.models.q_network import QNetwork, epsilon_greedy
+from reverie.models.weights import Weights
 
 
 class AtariAgent:
-    def __init__(self, settings: Settings, network: QNetwork, seed: int = 0) -> None:
+    def __init__(self, settings: DQNSettings, weights: Weights, seed: int = 0) -> None:
         self.settings = settings
-        self.network = network
+        self.network = QNetwork.from_weights(settings.network, weights)
         self.epsilon = settings.validation.epsilon
         self._rng = np.random.default_rng(seed)
 

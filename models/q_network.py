@@ -1,35 +1,22 @@
 """The Q-network, in every shape that the presets ask for."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reverie.experiment.settings import STACK, NetworkSettings
+from reverie.experiment.dqn_settings import STACK, NetworkSettings
 from reverie.models import sparse
-from reverie.models.pixels import Pixels
-
-Weights = dict[str, np.ndarray]
-
-
-def to_arrays(tensors: Mapping[str, Tensor]) -> Weights:
-    return {name: tensor.detach().to("cpu", copy=True).numpy() for name, tensor in tensors.items()}
-
-
-@torch.no_grad()
-def copy_arrays(arrays: Weights, into: Mapping[str, Tensor]) -> None:
-    """In place, so that the tensors keep their device, their layout and their part in a CUDA graph."""
-    if {name: array.shape for name, array in arrays.items()} != {name: tensor.shape for name, tensor in into.items()}:
-        raise ValueError("the saved arrays do not have the shapes that the settings give")
-    for name, tensor in into.items():
-        tensor.copy_(torch.tensor(arrays[name]))
+from reverie.models.pixels import Pixels, shrink
+from reverie.models.weights import Weights, copy_arrays
 
 
 class QNetwork(nn.Module):
     def __init__(self, settings: NetworkSettings, action_count: int) -> None:
         super().__init__()
+        self._settings = settings
         self.action_count = action_count
         self.dueling = settings.dueling
         self.mixed_precision = False  # bfloat16 below the head only: Q-values differ by less than it can tell
@@ -74,12 +61,13 @@ class QNetwork(nn.Module):
         return value + advantage - advantage.mean(dim=1, keepdim=True)
 
     def forward(self, stacks: Tensor) -> Tensor:
+        """Q-values of states that are already shrunk."""
         return self.values(self.pixels(stacks))
 
     @torch.inference_mode()
     def predict(self, stacks: np.ndarray) -> np.ndarray:
         """Q-values of [batch, STACK, 84, 84] uint8 states."""
-        return self(torch.from_numpy(stacks).to(self.head.weight.device)).cpu().numpy()
+        return self(torch.from_numpy(shrink(stacks, self._settings)).to(self.head.weight.device)).cpu().numpy()
 
 
 def epsilon_greedy(q: np.ndarray, epsilon: float | np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Float32 layers for the CPU that skip the zeros which a ReLU leaves. They give what PyTorch's own layers give.
 
 Within a few hundred updates, nine in ten of a Q-network's last convolutional features are zero for any one state.
-Those add nothing to the dense layer, and no gradient passes through them. Where too few are zero, PyTorch does the work.
+Those add nothing to the dense layer, and no gradient passes through them. Where few are zero, PyTorch does the work.
 """
 
 from typing import Any

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reverie.experiment.settings import SIDE, STACK
+from reverie.experiment.dqn_settings import STACK
 from reverie.replay_server.codec import Decoder, Sample, ShardStatus
 
 
@@ -19,7 +19,7 @@ Exchange = Callable[[list[Request]], Sequence[tuple[Sample, ShardStatus]]]  # on
 
 
 class Batch(NamedTuple):
-    stacks: np.ndarray  # [2, batch, STACK, 84, 84] uint8: the states, then the states to bootstrap from
+    stacks: np.ndarray  # [2, batch, STACK, side, side] uint8: the states, then the states to bootstrap from
     action: np.ndarray  # [batch]
     reward: np.ndarray  # [batch]
     discount: np.ndarray  # [batch]
@@ -37,11 +37,13 @@ class Drawn(NamedTuple):
 class ReplayClient:
     """For one thread."""
 
-    def __init__(self, exchange: Exchange, shards: int, importance_exponent: float, rng: np.random.Generator) -> None:
+    def __init__(
+        self, exchange: Exchange, shards: int, side: int, importance_exponent: float, rng: np.random.Generator
+    ) -> None:
         self._exchange = exchange
         self._importance_exponent = importance_exponent
         self._rng = rng
-        self._decoder = Decoder()
+        self._side, self._decoder = side, Decoder(side)
         self._masses = np.zeros(shards)
 
     def _ask(self, counts: np.ndarray, keys: np.ndarray, errors: np.ndarray) -> list[Sample]:
@@ -66,7 +68,7 @@ class ReplayClient:
         return Drawn(sample, self._rng.permutation(len(shard)).reshape(batches, batch_size))
 
     def decode(self, sample: Sample, places: np.ndarray, out: np.ndarray | None = None) -> Batch:
-        stacks = np.empty((2, len(places), STACK, SIDE, SIDE), np.uint8) if out is None else out
+        stacks = np.empty((2, len(places), STACK, self._side, self._side), np.uint8) if out is None else out
         self._decoder.decode(sample, places, stacks)
         weight = (sample.priority[places] / sample.priority[places].min()) ** -self._importance_exponent
         return Batch(

@@ -11,9 +11,7 @@ import numpy as np
 import safetensors.numpy
 import zstandard
 
-from reverie.experiment.settings import BLOCK, SIDE
-
-BLOCK_BYTES = BLOCK * SIDE * SIDE
+from reverie.experiment.dqn_settings import BLOCK
 
 # A row's flags.
 FIRST = 1  # the first frame of a game
@@ -54,9 +52,9 @@ class Chunk:
 
 
 def compress(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """[emulators, rows, 84, 84] frames as a chunk's `frames` and `block_bytes`."""
+    """[emulators, rows, side, side] frames as a chunk's `frames` and `block_bytes`."""
     compressor = zstandard.ZstdCompressor(level=1)
-    blocks = [compressor.compress(block) for block in frames.reshape(-1, BLOCK_BYTES)]
+    blocks = [compressor.compress(block) for block in frames.reshape(-1, BLOCK * frames[0, 0].size)]
     sizes = np.array([len(block) for block in blocks], np.int32).reshape(len(frames), -1)
     return np.frombuffer(b"".join(blocks), np.uint8), sizes
 
@@ -84,22 +82,22 @@ class ShardStatus(NamedTuple):
 class Decoder:
     """Turns samples into frame stacks. It holds scratch space, so each thread needs its own."""
 
-    def __init__(self) -> None:
+    def __init__(self, side: int) -> None:
         self._decompressor = zstandard.ZstdDecompressor()
-        self._blocks = np.empty((4, BLOCK_BYTES), np.uint8)  # two stacks span at most four blocks
+        self._blocks = np.empty((4, BLOCK, side, side), np.uint8)  # two stacks span at most four blocks
 
     def decode(self, sample: Sample, places: np.ndarray, out: np.ndarray) -> None:
-        """Fills `out`, [2, len(places), STACK, 84, 84], with the states and the next states at those places."""
+        """Fills `out`, [2, len(places), STACK, side, side], with the states and the next states at those places."""
         ends = sample.frame_bytes.cumsum()[places].tolist()
         sizes, indices = sample.frame_bytes[places].tolist(), sample.frame_index[places]
         block_counts = (indices.max(axis=(1, 2)) // BLOCK + 1).tolist()
-        compressed, blocks = sample.frames.data, [block.data for block in self._blocks]
-        frames = self._blocks.reshape(-1, SIDE, SIDE)
+        compressed, blocks = sample.frames.data, [block.ravel().data for block in self._blocks]
+        frames = self._blocks.reshape(-1, *out.shape[-2:])
         # One transition at a time, so that its frames never leave the processor's cache.
         for i, (end, size, block_count) in enumerate(zip(ends, sizes, block_counts, strict=True)):
             reader = self._decompressor.stream_reader(compressed[end - size : end], read_across_frames=True)
             for block in blocks[:block_count]:
-                if reader.readinto(block) != BLOCK_BYTES:
+                if reader.readinto(block) != len(block):
                     raise ValueError("a sample holds fewer frames than it says")
             for which in (0, 1):
                 frames.take(indices[i, which], 0, out[which, i], "clip")  # the default mode copies twice

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from reverie.experiment.settings import BLOCK, STACK
+from reverie.experiment.dqn_settings import BLOCK, STACK
 from reverie.replay_server.codec import FIRST, LAST, TERMINAL
 from reverie.replay_server.sum_tree import find, set_weight
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reverie.experiment.settings import BLOCK, ReplaySettings
+from reverie.experiment.dqn_settings import BLOCK, ReplaySettings
 from reverie.replay_server import rows
 from reverie.replay_server.codec import LAST, Chunk, Sample, ShardStatus
 from reverie.replay_server.journal import Journal, Record

@@ -74,11 +74,12 @@ class Progress:
             f"{status.updates:,} updates ({updates_per_second:,.0f}/s)",
             f"training score {score(status.recent_score)}",
         ]
+        doing = ": ".join(filter(None, (status.stage, status.reason)))
         if self._live:
             bar = ProgressBar(None if left is None else status.seconds + left, status.seconds, width=60)
             lines = Text("  ".join(parts[1:3])), Text(f"{parts[3]}  best {score(status.best_score)}")
             with suppress(OSError):
-                self._live.update(Group(Text(parts[0]), bar, Text(), *lines, Text(status.reason, "dim")), refresh=True)
+                self._live.update(Group(Text(parts[0]), bar, Text(), *lines, Text(doing, "dim")), refresh=True)
         elif status.seconds - self._line_seconds >= LINE_SECONDS:
             self._line_seconds = status.seconds
-            self.say("  ".join(parts + ([] if updates_per_second else [status.reason])))
+            self.say("  ".join(parts + ([doing] if status.stage or not updates_per_second else [])))

@@ -14,6 +14,7 @@ def score(value: float | None) -> str:
 
 
 def describe(status: Status) -> str:
+    played = "recent games, at the training epsilon" if status.replay else "the last population's mean"
     rows = {
         "game": status.game,
         "state": f"{status.state}: {status.reason}" if status.reason else status.state,
@@ -21,8 +22,9 @@ def describe(status: Status) -> str:
         "steps": f"{status.steps:,}",
         "updates": f"{status.updates:,}",
         "games begun": f"{status.real_episodes:,}",
-        "replay": f"{status.replay['size']:,} steps in {status.replay['bytes'] / 1e6:,.1f} MB",
-        "training score": f"{score(status.recent_score)} (recent games, at the training epsilon)",
+        "replay": status.replay and f"{status.replay['size']:,} steps in {status.replay['bytes'] / 1e6:,.1f} MB",
+        "stage": status.stage,
+        "training score": f"{score(status.recent_score)} ({played})",
         "best score": f"{score(status.best_score)} (validation: {status.protocol})",
     }
-    return "\n".join(f"{name:<16}{value}" for name, value in rows.items())
+    return "\n".join(f"{name:<16}{value}" for name, value in rows.items() if value)

@@ -7,6 +7,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+import gymnasium
+
 if TYPE_CHECKING:
     from reverie.experiment.errors import RunFailedError, UsageError
     from reverie.experiment.run_folder import Run
@@ -14,6 +16,14 @@ if TYPE_CHECKING:
     from reverie.training import resume, train
 
 __all__ = ["Run", "RunFailedError", "UsageError", "evaluate", "load", "resume", "train"]
+
+_CAR_RACING = gymnasium.spec("CarRacing-v3")
+gymnasium.register(
+    "reverie/CarRacing-v3",
+    "reverie.environments.car_racing:CarRacing",
+    max_episode_steps=_CAR_RACING.max_episode_steps,
+    reward_threshold=_CAR_RACING.reward_threshold,
+)
 
 # Loaded on first use, so that `reverie --help` and `reverie status` wait for neither PyTorch nor Ray.
 _MODULES = {

@@ -19,10 +19,7 @@ class _Parser(argparse.ArgumentParser):
 def _assignments(texts: list[str]) -> dict[str, Any]:
     from reverie.experiment import presets
 
-    merged: dict[str, Any] = {}
-    for text in texts:
-        merged |= presets.flatten(dict([presets.parse_assignment(text)]))
-    return merged
+    return dict(map(presets.parse_assignment, texts))
 
 
 def _train(set: list[str], **options: Any) -> None:
@@ -37,7 +34,8 @@ def _status(run: str, as_json: bool) -> None:
     from reverie.reporting.text import describe
 
     status = reverie.Run.open(run).status()
-    print(json.dumps(asdict(status)) if as_json else describe(status))
+    fields = {key: value for key, value in asdict(status).items() if value is not None or key.endswith("score")}
+    print(json.dumps(fields) if as_json else describe(status))
 
 
 def _eval(as_json: bool, **options: Any) -> None:
@@ -55,15 +53,23 @@ def _eval(as_json: bool, **options: Any) -> None:
 def _presets(name: str | None) -> None:
     from reverie.experiment import presets
 
+    found = [(algorithm, known) for algorithm in presets.ALGORITHMS for known in presets.presets(algorithm)]
     if name is None:
-        for known, preset in presets.presets().items():
-            print(f"{known:<12}{preset['about']}")
-    else:
-        settings = presets.build(presets.preset_layer(name, "") | {"algorithm": "dqn", "game": ""})
-        print(f"# {presets.presets()[name]['about']}")
-        for game, changes in presets.presets()[name].get("games", {}).items():
-            print(f"# On {game}:", *(f"{key}={value}" for key, value in presets.flatten(changes).items()))
-        print(presets.to_yaml(settings, without={"game"}), end="")
+        for algorithm, known in found:
+            print(f"{algorithm + '/' + known:<24}{presets.presets(algorithm)[known]['about']}")
+        return
+    matches = [pair for pair in found if name in (pair[1], "/".join(pair))]
+    if not matches:
+        raise unknown("preset", name, ["/".join(pair) if "/" in name else pair[1] for pair in found])
+    algorithm, known = matches[0]
+    kind, preset = presets.kind_of(algorithm), presets.presets(algorithm)[known]
+    print(f"# {algorithm}/{known}: {preset['about']}")
+    for other in matches[1:]:
+        print(f"# There is also {'/'.join(other)}.")
+    for game, changes in preset.get("games", {}).items():
+        print(f"# On {game}:", *(f"{key}={value}" for key, value in presets.flatten(kind, changes).items()))
+    settings = presets.build(kind, presets.preset_layer(algorithm, known) | {"game": ""})
+    print(presets.to_yaml(settings, without={"game"}), end="")
 
 
 def _add_training_options(parser: argparse.ArgumentParser) -> None:
@@ -86,12 +92,18 @@ def _parser() -> tuple[_Parser, list[str]]:
         return sub
 
     train = command("train", _train, "train an agent in a new run folder")
-    train.add_argument("algorithm", metavar="ALGORITHM", help="dqn")
-    train.add_argument("game", metavar="GAME", help="a name (pong, space_invaders) or an id (ALE/Pong-v5)")
+    train.add_argument("algorithm", metavar="ALGORITHM", help="dqn or world-model")
+    train.add_argument(
+        "game", metavar="GAME", help="dqn: a name (pong) or an id (ALE/Pong-v5). world-model: car-racing"
+    )
     train.add_argument("--preset", metavar="NAME", help="see 'reverie presets'")
     train.add_argument("--config", metavar="FILE", help="YAML settings, applied after the preset and before --set")
     train.add_argument("--run", metavar="DIR", help="the run folder (default: runs/<game>-<time>)")
     train.add_argument("--seed", metavar="N", help="default: 0")
+    train.add_argument("--from", dest="start_from", metavar="RUN", help="world-model: start from this run's work")
+    train.add_argument(
+        "--reuse", metavar="PART", help="with --from: rollouts, vision (those and V) or memory (default)"
+    )
     _add_training_options(train)
 
     resume = command("resume", _resume, "go on with a run")

@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from reverie.experiment import checkpoints, presets, seeds
+from reverie.experiment.dqn_settings import DQNSettings
 from reverie.experiment.errors import UsageError, unknown
 from reverie.experiment.run_folder import Run
 from reverie.experiment.scores import Scores
 from reverie.experiment.settings import Count, Fraction, Section, Seed, Settings
+from reverie.experiment.world_settings import WorldSettings
 
 if TYPE_CHECKING:
     from reverie.models.agent import AtariAgent
+    from reverie.models.drivers import CarAgent
 
 
 class _Options(Section):
@@ -22,18 +25,31 @@ class _Options(Section):
     episodes: Count = Field(1, le=1_000_000)
 
 
-def _policy(run: Run, settings: Settings, checkpoint: str) -> dict[str, Any]:
+def _weights(run: Run, settings: Settings, checkpoint: str) -> dict[str, Any]:
     if checkpoint not in ("best", "latest"):
         raise unknown("checkpoint", checkpoint, ("best", "latest"))
     if checkpoint == "best" and (run.best_path.exists() or run.status().best_score is not None):
         state = checkpoints.load(run.best_path)
     elif run.latest_path.exists() or run.status().steps:
         state = checkpoints.load(run.latest_path)
-        state["weights"] = state["learner"][settings.learner.policy]
+        if isinstance(settings, DQNSettings):
+            state["weights"] = state["learner"][settings.learner.policy]
+        elif not state["weights"]:
+            raise UsageError(f"{run.path} has no controller yet: it is in its {state['stage']} stage")
     else:
         raise UsageError(f"{run.path} has no checkpoint yet")
     checkpoints.check_fits(state, settings, run.config_path)
     return state["weights"]
+
+
+def _open(run: str | os.PathLike[str], options: _Options, checkpoint: str) -> tuple[Settings, dict[str, Any]]:
+    folder = Run.open(run)
+    settings = presets.read(folder.config_path)
+    changes = {"validation.epsilon": options.epsilon, "environment.sticky": options.sticky}
+    changes = {key: value for key, value in changes.items() if value is not None}
+    if changes and not isinstance(settings, DQNSettings):
+        raise UsageError("epsilon and sticky are for DQN runs")
+    return presets.changed(settings, changes), _weights(folder, settings, checkpoint)
 
 
 def load(
@@ -43,19 +59,19 @@ def load(
     sticky: float | None = None,
     seed: int = 0,
     checkpoint: str = "best",
-) -> "AtariAgent":
+) -> "AtariAgent | CarAgent":
     """The run's best agent, on the CPU; its latest if none was validated. `seed` is for its random actions."""
     options = presets.checked(_Options, {"seed": seed, "epsilon": epsilon, "sticky": sticky})
-    folder = Run.open(run)
-    settings = presets.read(folder.config_path)
-    weights = _policy(folder, settings, checkpoint)
-    changes = {"validation.epsilon": options.epsilon, "environment.sticky": options.sticky}
-    settings = presets.changed(settings, {key: value for key, value in changes.items() if value is not None})
+    settings, weights = _open(run, options, checkpoint)
+    # PyTorch loads only once the call is known to be sound.
+    if isinstance(settings, WorldSettings):
+        from reverie.models.drivers import CarAgent
 
-    from reverie.models.agent import AtariAgent  # PyTorch loads only once the call is known to be sound
-    from reverie.models.q_network import QNetwork
+        return CarAgent(settings, weights, options.seed)
+    from reverie.models.agent import AtariAgent
 
-    return AtariAgent(settings, QNetwork.from_weights(settings.network, weights), options.seed)
+    assert isinstance(settings, DQNSettings)
+    return AtariAgent(settings, weights, options.seed)
 
 
 def evaluate(
@@ -69,8 +85,13 @@ def evaluate(
 ) -> Scores:
     """Plays game i on seed + i. No run trains or validates on those seeds."""
     options = presets.checked(_Options, {"seed": seed, "epsilon": epsilon, "sticky": sticky, "episodes": episodes})
-    agent = load(run, epsilon=epsilon, sticky=sticky, checkpoint=checkpoint)
+    settings, weights = _open(run, options, checkpoint)
+    game_seeds = seeds.evaluation_seeds(options.seed, options.episodes)
+    if isinstance(settings, WorldSettings):
+        from reverie.actors import car_evaluator
 
-    from reverie.actors.evaluator import play
+        return car_evaluator.play(settings, weights, game_seeds)
+    from reverie.actors import evaluator
 
-    return play(agent.settings, agent.network, seeds.evaluation_seeds(options.seed, options.episodes))
+    assert isinstance(settings, DQNSettings)
+    return evaluator.play(settings, weights, game_seeds)

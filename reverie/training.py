@@ -6,17 +6,28 @@ from collections.abc import Mapping
 from typing import Any
 
 from reverie import preflight
-from reverie.cluster.dqn_job import DQNJob, reached_limit
+from reverie.cluster.dqn_job import DQNJob
+from reverie.cluster.job import Job, reached_limit
+from reverie.cluster.world_job import WorldJob
 from reverie.experiment import presets
+from reverie.experiment.errors import UsageError
 from reverie.experiment.files import write_atomically
 from reverie.experiment.run_folder import Run, Status
 from reverie.experiment.versions import versions
 from reverie.reporting.progress import Progress
 from reverie.reporting.text import describe
 
+JOBS: dict[str, type[Job]] = {"dqn": DQNJob, "world-model": WorldJob}
+
+
+def _changes(algorithm: str, set: Mapping[str, Any] | None, options: dict[str, Any]) -> dict[str, Any]:
+    """The options that have a name of their own beat `set`."""
+    given = {key: value for key, value in options.items() if value is not None}
+    return presets.flatten(presets.kind_of(algorithm), set or {}) | given
+
 
 def _limits(**limits: float | None) -> dict[str, Any]:
-    return {f"limits.{name}": value for name, value in limits.items() if value is not None}
+    return {f"limits.{name}": value for name, value in limits.items()}
 
 
 def train(
@@ -28,6 +39,8 @@ def train(
     set: Mapping[str, Any] | None = None,
     run: str | os.PathLike[str] | None = None,
     seed: int | None = None,
+    start_from: str | os.PathLike[str] | None = None,
+    reuse: str | None = None,
     steps: int | None = None,
     minutes: float | None = None,
     until_score: float | None = None,
@@ -40,17 +53,21 @@ def train(
     and KeyboardInterrupt after writing a checkpoint if a signal stops it.
     """
     began = time.monotonic()
-    changes = presets.flatten(set or {}) | _limits(steps=steps, minutes=minutes, until_score=until_score)
-    settings = preflight.new_settings(
-        algorithm, game, preset, config, changes | ({} if seed is None else {"seed": seed})
-    )
+    if algorithm == "dqn" and (start_from or reuse):
+        raise UsageError("--from and --reuse are for world-model runs")
+    if reuse and not start_from:
+        raise UsageError("--reuse needs --from, the run to copy from")
+    options = {"seed": seed, "start.run": start_from and os.fspath(start_from), "start.reuse": reuse}
+    options |= _limits(steps=steps, minutes=minutes, until_score=until_score)
+    settings = preflight.new_settings(algorithm, game, preset, config, _changes(algorithm, set, options))
     preflight.check(settings, address)
     folder = Run.named(settings.game.rpartition("/")[2].lower()) if run is None else Run(run)
-    status = Status(settings.game, settings.evaluation_protocol)
+    replay = {"size": 0, "bytes": 0} if algorithm == "dqn" else None
+    status = Status(settings.game, settings.evaluation_protocol, replay=replay)
     progress = Progress(settings.limits, quiet)
     with folder.create(presets.to_yaml(settings), versions(), status):
-        progress.say(f"Training {settings.game} ({settings.environment.describe()}) in {folder.path}")
-        DQNJob(folder, settings, status, progress, began).run(address)
+        progress.say(f"Training {settings.game} ({settings.protocol}) in {folder.path}")
+        JOBS[settings.algorithm](folder, settings, status, progress, began).run(address)
     progress.say(describe(status))
     return folder
 
@@ -69,10 +86,10 @@ def resume(
     began = time.monotonic()
     folder = Run.open(run)
     with folder.hold():
-        changes = presets.flatten(set or {}) | _limits(steps=steps, minutes=minutes, until_score=until_score)
-        settings = preflight.resumed_settings(folder, changes)
-        preflight.check(settings, address)
+        limits = _limits(steps=steps, minutes=minutes, until_score=until_score)
+        settings = preflight.resumed_settings(folder, _changes(presets.read(folder.config_path).algorithm, set, limits))
         latest, best = preflight.saved_checkpoints(folder, settings)
+        preflight.check(settings, address, has_checkpoint=latest is not None)
         status = folder.status()
         status.best_score = best["mean"] if best else None
         progress = Progress(settings.limits, quiet)
@@ -81,7 +98,7 @@ def resume(
             progress.say(f"Nothing to do: {reason}. Give a higher --steps, --minutes or --until-score to go on.")
             return folder
         write_atomically(folder.config_path, presets.to_yaml(settings).encode())
-        progress.say(f"Resuming {settings.game} ({settings.environment.describe()}) in {folder.path}")
-        DQNJob(folder, settings, status, progress, began, latest, best).run(address)
+        progress.say(f"Resuming {settings.game} ({settings.protocol}) in {folder.path}")
+        JOBS[settings.algorithm](folder, settings, status, progress, began, latest, best).run(address)
     progress.say(describe(status))
     return folder

@@ -1,8 +1,9 @@
 import shutil
+from contextlib import suppress
 
 import psutil
 import pytest
-from helpers import reverie_command, tiny_command
+from helpers import reverie_command, tiny_command, tiny_world_command
 
 from reverie import Run
 
@@ -26,9 +27,24 @@ def finished_output(_finished_run):
     return _finished_run[1]
 
 
+@pytest.fixture(scope="session")
+def _world_run(tmp_path_factory):
+    path = tmp_path_factory.mktemp("world") / "run"
+    done = reverie_command(*tiny_world_command(path))
+    assert done.returncode == 0, done.stderr
+    return path
+
+
+@pytest.fixture
+def world_run(_world_run, tmp_path):
+    return Run(shutil.copytree(_world_run, tmp_path / "copied world"))
+
+
 @pytest.fixture(autouse=True)
 def _end_what_a_failed_test_left():
     before = set(psutil.Process().children())
     yield
     for child in set(psutil.Process().children()) - before:
-        child.terminate()
+        with suppress(psutil.NoSuchProcess):
+            if "reverie" in child.cmdline():
+                child.terminate()

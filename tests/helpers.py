@@ -8,7 +8,6 @@ import time
 import psutil
 
 from reverie import Run, preflight
-from reverie.experiment import presets
 
 REVERIE = [sys.executable, "-m", "reverie"]
 # A run that starts and learns at once, and whose games are over in 100 steps.
@@ -22,10 +21,32 @@ TINY = {
     "replay.warmup": 200,
     "validation.games": 2,
 }
+TINY_WORLD = {
+    "environment.max_steps": 90,
+    "collect.rollouts": 6,
+    "collect.shard_rollouts": 3,
+    "vision.updates": 60,
+    "vision.batch_size": 16,
+    "memory.updates": 60,
+    "memory.batch_size": 4,
+    "evolution.population": 6,
+    "evolution.early_generations": 2,
+    "validation.games": 2,
+    "limits.generations": 3,
+}
+
+
+def world_settings(preset="default", **changes):
+    return preflight.new_settings("world-model", "car-racing", preset, None, changes)
+
+
+def tiny_world_command(run, *more):
+    changes = (f"--set={key}={value}" for key, value in TINY_WORLD.items())
+    return ["train", "world-model", "car-racing", "--run", str(run), *changes, *more]
 
 
 def make_settings(preset="default", game="pong", **changes):
-    return preflight.new_settings("dqn", game, preset, None, presets.flatten(changes))
+    return preflight.new_settings("dqn", game, preset, None, changes)
 
 
 def tiny_command(run, *more):
@@ -42,11 +63,11 @@ def start(*words):
     return subprocess.Popen([*REVERIE, *map(str, words)], text=True, start_new_session=True, **pipes)
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=120, period=0.1):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
+        time.sleep(period)
 
 
 def wait_for_updates(driver, path, updates):

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reverie.experiment.settings import BLOCK, SIDE, STACK
+from reverie.experiment.dqn_settings import BLOCK, STACK
 from reverie.replay_server.codec import FIRST, LAST, TERMINAL, Chunk, compress
+
+SIDE = 6
 
 
 class Row(NamedTuple):

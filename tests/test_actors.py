@@ -6,7 +6,9 @@ from reverie.actors import collector, evaluator
 from reverie.actors.collector import Collector, epsilons
 from reverie.environments.emulators import Emulators
 from reverie.experiment import seeds
+from reverie.models.pixels import shrink
 from reverie.models.q_network import QNetwork, epsilon_greedy
+from reverie.models.weights import to_arrays
 from reverie.replay_server.client import ReplayClient
 from reverie.replay_server.shard import Shard
 
@@ -37,17 +39,22 @@ def collect(settings, chunks):
         shard.insert(sent[0])
         games += played.games
     sample = shard.sample(20_000)
-    return ReplayClient(None, 1, 0, rng).decode(sample, np.unique(sample.ids, return_index=True)[1]), games
+    return ReplayClient(None, 1, settings.network.side, 0, rng).decode(
+        sample, np.unique(sample.ids, return_index=True)[1]
+    ), games
 
 
-def test_a_time_limit_bootstraps_from_the_true_last_frame(seen):
-    settings = make_settings("nature2015", actors={"emulators": 1}, environment={"max_frames": 200})
+@pytest.mark.parametrize("pool", [1, 2])
+def test_a_time_limit_bootstraps_from_the_true_last_frame(seen, pool):
+    settings = make_settings(
+        "nature2015", network={"pool": pool}, actors={"emulators": 1}, environment={"max_frames": 200}
+    )
     batch, games = collect(settings, 8)
     assert len(games) == 2
     assert len(batch.action) == len(seen) - 1  # no transition for a reset; the last one's future has not arrived
     np.testing.assert_allclose(batch.discount, 0.99)
     for i, (state, action, _, next_state, _) in enumerate(seen[:-1]):
-        np.testing.assert_array_equal(batch.stacks[:, i], [state, next_state])
+        np.testing.assert_array_equal(batch.stacks[:, i], shrink(np.array([state, next_state]), settings.network))
         assert batch.action[i] == action
 
 
@@ -81,7 +88,7 @@ def test_evaluation_plays_one_whole_game_per_seed(monkeypatch):
         while not game.last[0]:
             expected[-1] += game.step(epsilon_greedy(np.zeros((1, 6)), 1, rng)).reward[0]
             steps += 1
-    scores = evaluator.play(settings, QNetwork(settings.network, 6), np.arange(5))
+    scores = evaluator.play(settings, to_arrays(QNetwork(settings.network, 6).state_dict()), np.arange(5))
     assert (scores.scores, scores.steps) == (expected, steps)
     assert len(set(expected)) > 1
 

@@ -10,6 +10,7 @@ from reverie.cli import main
 from reverie.cluster import runtime
 
 TRAIN = ["train", "dqn", "pong"]
+WORLD = ["train", "world-model", "car-racing"]
 
 
 @pytest.fixture
@@ -54,6 +55,15 @@ def refused(tmp_path, monkeypatch, capsys):
         ([*TRAIN, "--until-score", "18", "--set", "validation.games=3"], "10 or more"),
         ([*TRAIN, "--config", "absent.yaml"], "cannot read absent.yaml"),
         ([*TRAIN, "--address", "nonsense"], "host:port"),
+        ([*TRAIN, "--from", "other"], "for world-model runs"),
+        (["train", "world-model", "pong"], "did you mean 'car-racing'"),
+        ([*WORLD, "--preset", "nature2015"], "unknown world-model preset"),
+        ([*WORLD, "--set", "evolution.worker=2"], "did you mean 'evolution.workers'"),
+        ([*WORLD, "--set", "picture.side=64"], "make a side of"),
+        ([*WORLD, "--set", "evolution.least_tracks=99"], "more than evolution.most_tracks"),
+        ([*WORLD, "--set", "vision.share=0.9"], "must leave the last round"),
+        ([*WORLD, "--reuse", "vision"], "needs --from"),
+        ([*WORLD, "--from", "absent"], "does not exist"),
         (["status", "absent"], "does not exist"),
         (["resume", "."], "no run.json"),
         (["presets", "apx"], "did you mean 'apex'"),
@@ -137,3 +147,13 @@ def test_a_folder_from_a_later_version(refused, finished_run):
 @pytest.mark.parametrize(("option", "value"), [("episodes", 0), ("epsilon", 2), ("sticky", "x"), ("seed", -1)])
 def test_a_bad_evaluation(refused, finished_run, option, value):
     refused(["eval", finished_run.path, f"--{option}", value], f"{option} cannot be")
+
+
+def test_a_run_that_cannot_be_reused(refused, world_run, finished_run):
+    refused([*WORLD, "--from", finished_run.path], "not a world-model run")
+    refused([*WORLD, "--config", finished_run.config_path], "has settings for dqn")
+    refused([*WORLD, "--from", world_run.path, "--set", "memory.units=8"], "its memory.units is")
+    refused([*WORLD, "--from", world_run.path, "--preset", "paper", "--reuse", "rollouts"], "action_repeat is")
+    refused(["eval", world_run.path, "--epsilon", "0.1"], "for DQN runs")
+    world_run.rollouts_path("round-1-00001").unlink()
+    refused(["resume", world_run.path, "--minutes", "9"], "round-1-00001.safetensors are missing")

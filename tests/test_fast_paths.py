@@ -12,15 +12,19 @@ from reverie.learner import paths
 from reverie.learner.dqn import DQN
 from reverie.learner.optimizers import RMSProp
 from reverie.models import sparse
-from reverie.models.pixels import Pixels
+from reverie.models.pixels import Pixels, shrink
 from reverie.models.q_network import QNetwork
 
 
 @pytest.mark.parametrize("pool", [1, 2])
 @pytest.mark.parametrize("kind", ["scaled", "motion"])
 def test_compiled_pixels_equal_plain_ones(pool, kind):
-    pixels = Pixels(make_settings(network={"pool": pool, "input": kind}).network)
-    stacks = np.random.default_rng(0).integers(256, size=(5, 4, 84, 84), dtype=np.uint8)
+    settings = make_settings(network={"pool": pool, "input": kind}).network
+    frames = np.random.default_rng(0).integers(256, size=(5, 4, 84, 84), dtype=np.uint8)
+    pixels, stacks = Pixels(settings), shrink(frames, settings)
+    np.testing.assert_array_equal(
+        stacks, (torch.nn.functional.avg_pool2d(torch.tensor(frames) * 1.0, pool) + 0.5).floor()
+    )
     pixels.fit(stacks)
     torch.testing.assert_close(pixels(torch.from_numpy(stacks)), pixels.plain(torch.from_numpy(stacks)))
 
@@ -43,8 +47,9 @@ def test_compiled_rmsprop_equals_plain_rmsprop(preset):
 @pytest.mark.parametrize("batch", [1, 7])
 def test_layers_that_skip_zeros_equal_pytorchs(monkeypatch, preset, break_even, batch):
     torch.manual_seed(0)
-    network = QNetwork(make_settings(preset).network, 6)
-    stacks, slope = torch.randint(256, (batch, 4, 84, 84), dtype=torch.uint8), torch.randn(batch, 6)
+    settings = make_settings(preset).network
+    network, side = QNetwork(settings, 6), settings.side
+    stacks, slope = torch.randint(256, (batch, 4, side, side), dtype=torch.uint8), torch.randn(batch, 6)
 
     def values_and_gradients():
         q = network(stacks)
@@ -60,6 +65,7 @@ def test_layers_that_skip_zeros_equal_pytorchs(monkeypatch, preset, break_even, 
 def learner_and_example(device="cpu", precision="bfloat16"):
     settings = make_settings(learner={"precision": precision})
     states, actions = random_states("pong", settings.environment, np.random.default_rng(0), 16)
+    states = shrink(states, settings.network)
     torch.manual_seed(0)
     network = QNetwork(settings.network, actions)
     network.pixels.fit(states)

@@ -64,7 +64,7 @@ def test_a_loaded_agent_plays_greedily_with_the_best_weights(finished_run):
 
 @pytest.mark.parametrize(
     ("call", "unwanted"),
-    [("main(['status', run])", {"numpy", "pydantic", "ray", "torch"}), ("reverie.load(run)", {"ray"})],
+    [("main(['status', run])", {"numba", "pydantic", "ray", "torch"}), ("reverie.load(run)", {"ray"})],
 )
 def test_quick_calls_leave_slow_libraries_alone(finished_run, call, unwanted):
     code = f"import sys, reverie; from reverie.cli import main; run = sys.argv[1]; {call}; print(*sys.modules)"

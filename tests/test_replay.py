@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 from helpers import make_settings
-from naive_replay import Writer, as_tuples, names, transitions
+from naive_replay import SIDE, Writer, as_tuples, names, transitions
 
-from reverie.experiment.settings import BLOCK
+from reverie.experiment.dqn_settings import BLOCK
 from reverie.replay_server import sum_tree
 from reverie.replay_server.client import ReplayClient
 from reverie.replay_server.journal import Journal
@@ -24,7 +24,7 @@ def client_of(shards, importance_exponent=0.0):
     def exchange(requests):
         return [shard.exchange(*request) for shard, request in zip(shards, requests, strict=True)]
 
-    return ReplayClient(exchange, len(shards), importance_exponent, np.random.default_rng(0))
+    return ReplayClient(exchange, len(shards), SIDE, importance_exponent, np.random.default_rng(0))
 
 
 def draw_each_once(client, count):

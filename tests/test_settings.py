@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import pytest
 from helpers import make_settings
 
@@ -37,7 +40,7 @@ def test_any_limit_replaces_the_presets_budget():
     }
 
 
-@pytest.mark.parametrize("name", presets.presets())
+@pytest.mark.parametrize("name", presets.presets("dqn"))
 def test_a_printed_preset_is_a_settings_file(name, tmp_path, capsys):
     assert main(["presets", name]) == 0
     assert from_file(tmp_path, capsys.readouterr().out.encode()) == make_settings(name)
@@ -47,3 +50,8 @@ def test_a_runs_config_gives_its_settings_back(finished_run):
     again = preflight.new_settings("dqn", "pong", None, finished_run.config_path, {})
     assert again == presets.read(finished_run.config_path)
     assert (again.replay.shards, again.limits.steps) == (2, 1000)
+
+
+def test_the_settings_page_is_current():
+    docs = Path(__file__).parent.parent / "docs"
+    assert (docs / "settings.md").read_text() == runpy.run_path(str(docs / "make_settings_page.py"))["page"]()

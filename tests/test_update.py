@@ -15,14 +15,14 @@ PRESETS = {
     "nips2013": {"strides": (4, 2), "rate": 2e-4, "rmsprop": (0.99, 1e-6, False)},
     "nature2015": {"strides": (4, 2, 1), "rate": 2.5e-4, "rmsprop": (0.95, 0.01 / 32**2, True), "huber": True},
     "apex": {"strides": (4, 2, 1), "rate": 6.25e-5, "rmsprop": (0.95, 1.5e-7, True), "dueling": True, "clip": 40},
-    "default": {"strides": (2, 2), "rate": 4e-4, "huber": True, "dueling": True, "ours": True},
+    "default": {"strides": (2, 2), "rate": 4e-4, "dueling": True, "ours": True},
 }
 
 
 def pixels(stacks, w, how):
     if not how.get("ours"):
         return stacks / 255
-    frames = stacks.reshape(-1, 4, 42, 2, 42, 2).mean(axis=(3, 5))
+    frames = stacks.astype(float)
     return np.concatenate([np.diff(frames, axis=1), (frames[:, 3:] - w["pixels.mean_frame"]) / 2], axis=1) / 16
 
 
@@ -81,17 +81,21 @@ def make_dqn(preset):
     torch.manual_seed(0)
     settings = make_settings(preset)
     network = QNetwork(settings.network, ACTIONS)
-    network.pixels.fit(np.random.default_rng(1).integers(256, size=(8, 4, 84, 84), dtype=np.uint8))
+    network.pixels.fit(
+        np.random.default_rng(1).integers(
+            256, size=(8, 4, settings.network.side, settings.network.side), dtype=np.uint8
+        )
+    )
     dqn = DQN(network, settings.learner)
     with torch.no_grad():  # so that the online and the target network disagree
         network.head.weight.normal_(0, 0.2)
     return dqn
 
 
-def make_batch(reward_scale=1):
-    rng = np.random.default_rng(0)
+def make_batch(preset, reward_scale=1):
+    rng, side = np.random.default_rng(0), make_settings(preset).network.side
     return (
-        rng.integers(256, size=(2, BATCH, 4, 84, 84), dtype=np.uint8),
+        rng.integers(256, size=(2, BATCH, 4, side, side), dtype=np.uint8),
         rng.integers(ACTIONS, size=BATCH),
         np.float32([0, 1, -1, 3, 0.2, 0]) * reward_scale,
         np.float32([0.99, 0.99, 0, 0.97, 0.99, 0]),
@@ -102,7 +106,7 @@ def make_batch(reward_scale=1):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_one_update_equals_one_worked_by_hand(preset):
     how, dqn = PRESETS[preset], make_dqn(preset)
-    (states, next_states), action, reward, discount, weight = batch = make_batch(1000 if "clip" in how else 1)
+    (states, next_states), action, reward, discount, weight = batch = make_batch(preset, 1000 if "clip" in how else 1)
     before, each = dqn.get_state(), np.arange(BATCH)
     online = {name: array.astype(float) for name, array in before["online"].items()}
 
@@ -149,7 +153,7 @@ def test_the_papers_networks_have_their_sizes(preset, count):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_restored_learner_takes_the_same_next_update(preset):
     dqn, again = make_dqn(preset), make_dqn(preset)
-    batch = Transitions(*map(torch.from_numpy, make_batch()))
+    batch = Transitions(*map(torch.from_numpy, make_batch(preset)))
     for _ in range(5):
         dqn.update(dqn.prepare(batch))
     again.set_state(dqn.get_state())

@@ -17,25 +17,24 @@ default:
       layer_norm: true
       dueling: true
     actors: {count: auto, emulators: 16, chunk_steps: 16}
-    exploration: {schedule: linear, epsilon: 0.01, decay_steps: 30_000}
+    exploration: {schedule: linear, epsilon: 0.01, decay_steps: 15_000}
     replay:
       shards: auto
       capacity: 500_000
-      warmup: 5_000
+      warmup: 2_000
       samples_per_insert: 8
       n_step: 5
       discount: 0.99
       life_loss_ends_return: true
-      priority_exponent: 0.6
+      priority_exponent: 0.9
       importance_exponent: 0
     learner:
       device: auto
       precision: auto
       threads: auto
       batch_size: 64
-      loss: huber
+      loss: squared
       double: false
-      action_gap: 0
       target_period_updates: 4
       target_rate: 0.04
       policy: target
@@ -77,7 +76,6 @@ nips2013:
       batch_size: 32
       loss: squared
       double: false
-      action_gap: 0
       target_period_updates: 0
       target_rate: 1
       policy: online

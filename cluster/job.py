@@ -1,0 +1,121 @@
+"""What the driver of any run does: it joins Ray, and alone writes the status, the metrics and the checkpoints."""
+
+import math
+import time
+from contextlib import closing
+from typing import Any, Generic, TypeVar
+
+from reverie.cluster import runtime
+from reverie.cluster.signals import StopRequest
+from reverie.experiment import checkpoints
+from reverie.experiment.errors import RunFailedError
+from reverie.experiment.metrics import MetricsLog
+from reverie.experiment.run_folder import Run, Status
+from reverie.experiment.scores import Scores
+from reverie.experiment.settings import Settings
+from reverie.reporting.progress import Progress
+
+S = TypeVar("S", bound=Settings)
+
+
+def reached_limit(settings: Settings, status: Status, best: dict[str, Any] | None) -> str:
+    """Which of the limits the run has met, if any."""
+    limits = settings.limits
+    if limits.until_score is not None and best and best["lower_bound"] >= limits.until_score:
+        return f"validation reached a score of {limits.until_score:g}"
+    if limits.steps and status.steps >= limits.steps:
+        return f"reached {limits.steps:,} steps"
+    if (generations := getattr(limits, "generations", None)) and (status.generations or 0) >= generations:
+        return f"reached {generations:,} generations"
+    if limits.minutes and status.seconds >= limits.minutes * 60:
+        return f"used its {limits.minutes:g} minutes"
+    return ""
+
+
+class Job(Generic[S]):
+    """The caller holds the run folder. `latest` and `best` are its checkpoints, where it has them."""
+
+    def __init__(
+        self,
+        run: Run,
+        settings: S,
+        status: Status,
+        progress: Progress,
+        began: float,
+        latest: dict[str, Any] | None = None,
+        best: dict[str, Any] | None = None,
+    ) -> None:
+        self._run, self._settings, self._status, self._progress = run, settings, status, progress
+        self._latest, self._best = latest, best
+        self._clock_origin = began - status.seconds
+        self._budget_seconds = (settings.limits.minutes or math.inf) * 60
+        self._stop = StopRequest()
+        self._trained = False
+
+    def _work(self) -> None:
+        """Trains until a limit or a signal, and leaves a checkpoint."""
+        raise NotImplementedError
+
+    def run(self, address: str | None) -> None:
+        """Raises KeyboardInterrupt if a signal ended the run, once its checkpoint is written."""
+        status = self._status
+        status.state, status.reason = "running", "starting Ray"
+        with self._stop, self._progress, closing(MetricsLog(self._run)) as self._metrics:
+            try:
+                self._publish()
+                with runtime.connect(address) as dashboard:
+                    self._stop.listen()
+                    if dashboard:
+                        self._progress.say(f"Ray dashboard: {dashboard} (token: ray get-auth-token)")
+                    self._work()
+                    if self._stop.signal_name:
+                        raise KeyboardInterrupt
+                status.state, status.reason = "finished", reached_limit(self._settings, status, self._best)
+                status.reason = status.reason or f"used its {self._settings.limits.minutes:g} minutes"
+            except KeyboardInterrupt:
+                status.state, status.reason = "interrupted", f"stopped by {self._stop.signal_name or 'SIGINT'}"
+                raise
+            except Exception as error:
+                status.state, status.reason = "failed", str(error)
+                if isinstance(error, OSError):
+                    raise RunFailedError(str(error)) from error
+                raise
+            finally:
+                self._publish()
+                self._log("end", state=status.state, reason=status.reason)
+
+    def _seconds(self) -> float:
+        return time.monotonic() - self._clock_origin
+
+    def _log(self, event: str, **figures: Any) -> None:
+        self._metrics.write(event, self._status.steps, self._seconds(), **figures)
+
+    def _publish(self) -> None:
+        self._status.seconds = round(self._seconds(), 3)
+        self._run.write_status(self._status)
+        self._progress.show(self._status)
+
+    def _on_wait(self, reason: str) -> None:
+        if self._stop.signal_name and not self._trained:
+            raise KeyboardInterrupt  # there is nothing new to save
+        self._status.reason = reason or self._status.reason
+        self._publish()
+
+    def _stamp(self) -> dict[str, Any]:
+        return {"steps": self._status.steps, "settings": self._settings.fixed}
+
+    def _score_is_met(self) -> bool:
+        target = self._settings.limits.until_score
+        return target is not None and self._best is not None and self._best["lower_bound"] >= target
+
+    def _record_validation(self, policy: dict[str, Any], scores: Scores) -> None:
+        """`policy` is a stamp with weights. It becomes the best checkpoint if it scored best."""
+        figures = {"mean": scores.mean, "lower_bound": scores.lower_bound, "scores": scores.scores}
+        self._metrics.write("validation", policy["steps"], self._seconds(), protocol=scores.protocol, **figures)
+        self._progress.say(
+            f"Validation at {policy['steps']:,} steps: {scores.mean:,.1f} ± {scores.mean - scores.lower_bound:,.1f} "
+            f"over {len(scores.scores)} games ({scores.protocol})"
+        )
+        if self._best is None or scores.lower_bound >= self._best["lower_bound"]:
+            checkpoints.save(self._run.best_path, policy | figures)
+            self._best, self._status.best_score = figures, scores.mean

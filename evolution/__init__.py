@@ -1,0 +1,1 @@
+"""CMA-ES, and the fitness of a population."""

@@ -1,0 +1,73 @@
+"""One round's search for C: generations of CMA-ES, with episodes spent where they decide something."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from reverie.evolution.strategy import Strategy
+from reverie.experiment import seeds
+from reverie.experiment.world_settings import EvolutionSettings
+
+Fitness = Callable[[np.ndarray, np.ndarray], np.ndarray]  # each episode's parameters and track, to its score
+
+# The share of a lead in the first heat that should show again in the second.
+WANTED_REPEATABILITY = 0.3
+TRACK_GROWTH = 1.03  # per generation
+EVIDENCE_GENERATIONS = 20
+
+
+def _scores(fitness: Fitness, candidates: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+    """[candidates, tracks]: every candidate on the same tracks."""
+    each = fitness(np.repeat(candidates, len(tracks), axis=0), np.tile(tracks, len(candidates)))
+    return each.reshape(len(candidates), len(tracks))
+
+
+class Search:
+    def __init__(self, settings: EvolutionSettings, start: np.ndarray) -> None:
+        self._settings = settings
+        self.strategy = Strategy(start, settings.sigma, settings.population)
+        self.generations = 0
+        self.average = start.astype(float)  # the controller: never the luckiest candidate
+        self._tracks = float(settings.least_tracks)
+        self._evidence = np.zeros(2)  # running means of the heats' covariance, and of the first one's variance
+
+    def generation(self, fitness: Fitness, rng: np.random.Generator) -> dict[str, float]:
+        """Returns its figures. If `fitness` raises, the same generator gives the same generation again."""
+        candidates = self.strategy.ask(rng)
+        tracks = seeds.training_seeds(rng, round(self._tracks))
+        split = (len(tracks) + 1) // 2 if self._settings.heats else len(tracks)
+        first = _scores(fitness, candidates, tracks[:split]).mean(axis=1)
+        order = np.argsort(-first, kind="stable")
+        if split < len(tracks):
+            # CMA-ES moves toward the better half alone, so the order of the rest is not worth more episodes.
+            better = order[: len(order) // 2]
+            second = _scores(fitness, candidates[better], tracks[split:]).mean(axis=1)
+            self._adapt_tracks(first[better], second)
+            better[:] = better[np.argsort(-(split * first[better] + (len(tracks) - split) * second), kind="stable")]
+        self.strategy.tell(order)
+        self.generations += 1
+        # Over a short window at first, while the mean still moves fast.
+        window = min(self._settings.averaging, 1 + self.generations / 10)
+        self.average += (self.strategy.mean - self.average) / window
+        figures = {"mean": first.mean(), "median": np.median(first), "best": first.max(), "worst": first.min()}
+        return {name: float(value) for name, value in figures.items()} | {
+            "tracks": len(tracks),
+            "sigma": self.strategy.sigma,
+        }
+
+    def _adapt_tracks(self, first: np.ndarray, second: np.ndarray) -> None:
+        """More tracks when a lead in the first heat says too little about the second."""
+        self._evidence += (np.cov(first, second)[[1, 0], 0] - self._evidence) / EVIDENCE_GENERATIONS
+        too_noisy = self._evidence[0] < WANTED_REPEATABILITY * self._evidence[1]
+        self._tracks *= TRACK_GROWTH if too_noisy else 1 / TRACK_GROWTH
+        self._tracks = min(max(self._tracks, self._settings.least_tracks), self._settings.most_tracks)
+
+    def get_state(self) -> dict[str, Any]:
+        own = {"generations": self.generations, "average": self.average.copy(), "tracks": self._tracks}
+        return own | {"evidence": self._evidence.copy(), "strategy": self.strategy.get_state()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.generations, self._tracks = state["generations"], state["tracks"]
+        self.average, self._evidence = np.array(state["average"]), np.array(state["evidence"])
+        self.strategy.set_state(state["strategy"])

@@ -1,0 +1,63 @@
+"""pycma's CMA-ES, with its own random stream and a state of plain arrays and numbers."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "Could not import matplotlib")
+    import cma
+
+# The parts of pycma that a generation changes. pycma itself only offers pickle, which runs code when it loads.
+_PARTS = ("", "sm", "adapt_sigma", "sigma_vec")
+
+
+class Strategy:
+    def __init__(self, mean: np.ndarray, sigma: float, population: int) -> None:
+        # A seed of nan keeps pycma away from NumPy's global generator. Nothing asks it whether to stop.
+        options = {"popsize": population, "seed": np.nan, "randn": self._normal, "verbose": -9}
+        options |= {"AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaCSA}
+        self._rng = np.random.default_rng(0)
+        self._cma = cma.CMAEvolutionStrategy(mean.astype(float), sigma, options)
+        # pycma finishes setting itself up in its first generation, which a restored search never has.
+        self._cma.adapt_sigma.initialize(self._cma)
+        self._asked = self._cma.ask()
+
+    def _normal(self, *shape: int) -> np.ndarray:
+        return self._rng.standard_normal(shape)
+
+    @property
+    def mean(self) -> np.ndarray:
+        return np.array(self._cma.mean)
+
+    @property
+    def sigma(self) -> float:
+        return float(np.mean(self._cma.stds))
+
+    def ask(self, rng: np.random.Generator) -> np.ndarray:
+        """[population, parameters]"""
+        self._rng = rng
+        self._asked = self._cma.ask()
+        return np.array(self._asked)
+
+    def tell(self, best_first: np.ndarray) -> None:
+        """CMA-ES uses the order of the candidates alone, so scores that tie can never look like a reason to stop."""
+        self._cma.tell(self._asked, np.argsort(best_first).tolist())
+
+    def _part(self, name: str) -> Any:
+        return getattr(self._cma, name) if name else self._cma
+
+    def get_state(self) -> dict[str, Any]:
+        def plain(part: Any) -> dict[str, Any]:
+            fields = {key: np.array(value) for key, value in vars(part).items() if isinstance(value, np.ndarray)}
+            numbers = {key: value for key, value in vars(part).items() if isinstance(value, int | float | np.number)}
+            return fields | {key: np.asarray(value).item() for key, value in numbers.items()}
+
+        return {name or "cma": plain(self._part(name)) for name in _PARTS}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        for name in _PARTS:
+            for key, value in state[name or "cma"].items():
+                vars(self._part(name))[key] = np.array(value) if isinstance(value, np.ndarray) else value
+        self._cma.sm.B = np.asfortranarray(self._cma.sm.B)  # as pycma lays it out, so that sums round the same way

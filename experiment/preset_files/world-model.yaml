@@ -1,0 +1,95 @@
+# Each preset lists what differs from its `base`.
+
+default:
+  about: V, M and a linear controller, sized for the best score soonest
+  settings:
+    seed: 0
+    checkpoint_seconds: 60
+    limits: {generations: 200}
+    rounds: 2
+    start: {run: null, reuse: memory}
+    environment: {action_repeat: 3, max_steps: 1000, domain_randomize: false}
+    picture: {gauges: true, side: 48}
+    collect: {rollouts: 256, shard_rollouts: 16, noise: 0.3, stall_steps: 50, share: 0.05}
+    vision:
+      latents: 24
+      channels: [16, 32, 48]
+      decoder_channels: [64, 256]
+      decoder_kernels: [1, 48]
+      centred: true
+      gauge_weight: 8
+      kl_floor: 16
+      batch_size: 64
+      learning_rate: 1.5e-3
+      updates: 5_000
+      share: 0.12
+    memory:
+      units: 64
+      mixtures: 3
+      residual: true
+      sequence_steps: 48
+      batch_size: 16
+      learning_rate: 3e-3
+      updates: 2_000
+      share: 0.04
+    controller: {memory: true, sample_z: false, hidden: 0, components: 32}
+    evolution:
+      workers: auto
+      population: 32
+      sigma: 0.07
+      least_tracks: 2
+      most_tracks: 8
+      heats: true
+      stall_steps: 50
+      averaging: 8
+      early_generations: 50
+      share: 0.12
+    learner: {device: auto, threads: auto, anneal: true}
+    validation: {games: 48, period_generations: 25}
+
+paper:
+  about: Ha and Schmidhuber 2018, World Models; it took them weeks on 64 cores
+  base: default
+  settings:
+    limits: {generations: 1_800}
+    rounds: 1
+    environment: {action_repeat: 1}
+    picture: {gauges: false, side: 64}
+    collect: {rollouts: 10_000, shard_rollouts: 8, noise: 0, stall_steps: null, share: 0.1}
+    vision:
+      latents: 32
+      channels: [32, 64, 128, 256]
+      decoder_channels: [1024, 128, 64, 32]
+      decoder_kernels: [5, 5, 6, 6]
+      centred: false
+      gauge_weight: 1
+      kl_floor: 16
+      batch_size: 100
+      learning_rate: 1e-4
+      updates: 100_000  # one pass over the pictures
+      share: 0.25
+    memory:
+      units: 256
+      mixtures: 5
+      residual: false
+      sequence_steps: 1_000
+      batch_size: 100
+      learning_rate: 1e-3
+      updates: 2_000  # 20 passes over the rollouts
+      share: 0.1
+    controller: {sample_z: true, components: null}
+    evolution: {population: 64, sigma: 0.1, least_tracks: 16, most_tracks: 16, heats: false, stall_steps: null, averaging: 1}
+    learner: {anneal: false}
+    validation: {games: 1_024, period_generations: 25}
+
+v-only:
+  about: The paper's ablation without M, at the default sizes
+  base: default
+  settings:
+    controller: {memory: false}
+
+v-hidden:
+  about: The paper's ablation without M but with a hidden layer in C, at the default sizes
+  base: v-only
+  settings:
+    controller: {hidden: 40}

@@ -1,0 +1,77 @@
+"""The learner of a World Models run. It is handed a few shards for each spell of work, and keeps none."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from reverie.experiment.rollouts import Shard
+from reverie.experiment.world_settings import WorldSettings
+from reverie.learner.device import choose_device, device_name
+from reverie.learner.memory import MemoryLearner
+from reverie.learner.vision import VisionLearner
+from reverie.models import controller
+from reverie.models.threads import use_threads
+
+LEAST_RATE = 0.05  # of the learning rate, at the end of annealing
+
+
+class WorldLearner:
+    def start(self, settings: WorldSettings, threads: int, state: dict[str, Any]) -> str:
+        """`state` may hold V, or V and M. Returns the device's name."""
+        use_threads(threads)
+        torch.manual_seed(settings.seed)
+        self._settings, device = settings, choose_device(settings.learner.device)
+        self.vision = VisionLearner(settings, device)
+        self.memory = MemoryLearner(settings, device) if settings.controller.memory else None
+        self._parts = {name: part for name, part in (("vision", self.vision), ("memory", self.memory)) if part}
+        for name in state.keys() & self._parts.keys():
+            self._parts[name].trainer.set_state(state[name])
+        return device_name(device)
+
+    def centre_on(self, shards: list[Shard]) -> None:
+        self.vision.centre_on(shards)
+
+    def train(
+        self, name: str, shards: list[Shard], updates: int, seconds: float, progress: float, rng: np.random.Generator
+    ) -> tuple[int, float]:
+        """At most these updates and seconds, from `progress` through the stage. Returns the count and mean loss."""
+        part, total = self._parts[name], getattr(self._settings, name).updates
+
+        def rate(update: int) -> float:
+            left = 1 - progress - update / total
+            return min(1, max(LEAST_RATE, 2 * left)) if self._settings.learner.anneal else 1
+
+        torch.set_flush_denormal(True)
+        try:
+            return part.trainer.train(part.losses(shards, updates, rng), seconds, rate)
+        finally:
+            torch.set_flush_denormal(False)
+
+    def check(self, name: str, held_out: Shard) -> dict[str, float]:
+        return self._parts[name].check(held_out)
+
+    def encode(self, shard: Shard) -> Shard:
+        return self.vision.encode(shard)
+
+    def policy(self, latents: list[Shard], old: np.ndarray | None, rng: np.random.Generator) -> dict[str, Any]:
+        """The weights that a round's evolution starts from. `old` is the controller that drove these rollouts."""
+        settings = self._settings
+        features = np.concatenate([shard["mean"] for shard in latents])
+        if self.memory:
+            features = np.hstack([features, np.concatenate([self.memory.states(shard) for shard in latents])])
+        components = settings.controller.components
+        basis = controller.principal_basis(features, components) if components else controller.plain_basis(settings)
+        if old is None:
+            parameters = np.zeros(settings.parameter_count)
+            if settings.controller.hidden:  # from all zeros, neither layer would have any effect on the score
+                first = controller.layers(settings, parameters[None])[0]
+                first[:] = rng.normal(size=first.shape) / np.sqrt(first.shape[1])
+        else:
+            first_layer = np.concatenate([shard["first_layer"] for shard in latents])
+            parameters = controller.refit(settings, old, basis(features), first_layer)
+        networks = {name: state["weights"] for name, state in self.get_state().items()}
+        return networks | {"basis": basis._asdict(), "controller": parameters}
+
+    def get_state(self) -> dict[str, Any]:
+        return {name: part.trainer.get_state() for name, part in self._parts.items()}

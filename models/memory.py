@@ -1,0 +1,59 @@
+"""M: an LSTM whose head gives a mixture of Gaussians for each dimension of the next z."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from reverie.experiment.world_settings import ACTIONS, WorldSettings
+
+LOG_SIGMA_RANGE = -6, 3  # without a floor, one Gaussian can shrink onto a point and take the loss to minus infinity
+State = tuple[Tensor, Tensor]  # h and c, each [batch, units]
+
+
+class Mixture(NamedTuple):
+    """Each part is [..., mixtures, latents]."""
+
+    logits: Tensor
+    means: Tensor
+    log_sigmas: Tensor
+
+    def log_likelihood(self, z: Tensor) -> Tensor:
+        """log sum_k pi_k N(z | mean_k, sigma_k), for each dimension."""
+        distance = (z[..., None, :] - self.means) * (-self.log_sigmas).exp()
+        log_normal = -distance.square() / 2 - self.log_sigmas - math.log(2 * math.pi) / 2
+        return (self.logits + log_normal).logsumexp(dim=-2) - self.logits.logsumexp(dim=-2)
+
+    def mean(self) -> Tensor:
+        return (self.logits.softmax(dim=-2) * self.means).sum(dim=-2)
+
+    def sample(self, uniform: Tensor, normal: Tensor, temperature: float = 1) -> Tensor:
+        """Takes its noise, each [..., latents]. Temperature divides the logits, and multiplies sigma by its root."""
+        below = (self.logits / temperature).softmax(dim=-2).cumsum(dim=-2)[..., :-1, :]
+        chosen = (below <= uniform[..., None, :]).sum(dim=-2, keepdim=True)
+        mean, log_sigma = (part.gather(-2, chosen)[..., 0, :] for part in (self.means, self.log_sigmas))
+        return mean + log_sigma.exp() * math.sqrt(temperature) * normal
+
+
+class Memory(nn.Module):
+    def __init__(self, settings: WorldSettings) -> None:
+        super().__init__()
+        memory, latents = settings.memory, settings.vision.latents
+        self._residual, self._shape = memory.residual, (3, memory.mixtures, latents)
+        self.lstm = nn.LSTM(latents + ACTIONS, memory.units, batch_first=True)
+        self.head = nn.Linear(memory.units, math.prod(self._shape))
+        self.lstm.get_parameter("bias_hh_l0").requires_grad_(False).zero_()  # the paper's LSTM has one bias
+
+    def forward(self, z: Tensor, action: Tensor) -> Tensor:
+        """h after each step of [batch, steps, ...] sequences that begin from zero."""
+        return self.lstm(torch.cat([z, action], dim=-1))[0]
+
+    def step(self, z: Tensor, action: Tensor, state: State) -> State:
+        weights = (self.lstm.get_parameter(f"{name}_l0") for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh"))
+        return torch.lstm_cell(torch.cat([z, action], dim=-1), state, *weights)
+
+    def predict(self, h: Tensor, z: Tensor) -> Mixture:
+        """P(next z), from the h that has taken in this z and its action."""
+        logits, means, log_sigmas = self.head(h).unflatten(-1, self._shape).unbind(-3)
+        return Mixture(logits, means + z[..., None, :] if self._residual else means, log_sigmas.clamp(*LOG_SIGMA_RANGE))
