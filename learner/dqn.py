@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from reverie.experiment.dqn_settings import LearnerSettings
 from reverie.experiment.errors import RunFailedError
 from reverie.learner.optimizers import make_optimizer
+from reverie.models import side_gradients
 from reverie.models.q_network import QNetwork
 from reverie.models.weights import Weights, copy_arrays, to_arrays
 
@@ -91,7 +92,8 @@ class DQN:
         q = pick(self.online.values(batch.state), batch.action)
         loss = (batch.weight * losses(q, y, self.settings.loss)).mean()
         self.online.zero_grad()
-        loss.backward()
+        with side_gradients.allowed():
+            loss.backward()
         if self.settings.max_gradient_norm:
             nn.utils.clip_grad_norm_(self.online.parameters(), self.settings.max_gradient_norm)
         return Result(loss.detach(), y - q.detach())

@@ -4,12 +4,15 @@ Within a few hundred updates, nine in ten of a Q-network's last convolutional fe
 Those add nothing to the dense layer, and no gradient passes through them. Where few are zero, PyTorch does the work.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
 import torch
 from numba import njit
 from torch import Tensor, nn
+
+from reverie.models import side_gradients
 
 # On one thread, these loops and PyTorch's take about as long at this share of non-zero values.
 BREAK_EVEN_DENSITY = 0.3
@@ -73,24 +76,29 @@ def _dense_backward(x: np.ndarray, weight: np.ndarray, dy: np.ndarray, dx: np.nd
 class _Dense(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        context.save_for_backward(x, weight)
+        context.save_for_backward(x, weight, bias)
+        context.is_sparse = _is_sparse(_count_non_zero(x.detach().numpy().ravel()), x.numel())
+        if not context.is_sparse:
+            return nn.functional.linear(x, weight, bias)
         y = bias.repeat(len(x), 1)
         _dense_forward(x.detach().numpy(), weight.detach().numpy().T, y.numpy())
         return y
 
     @staticmethod
-    def backward(context: Any, dy: Tensor) -> tuple[Tensor, ...]:
-        x, weight = (tensor.detach() for tensor in context.saved_tensors)
+    def backward(context: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, bias = context.saved_tensors
+        if not context.is_sparse:
+            of_parameters = side_gradients.gradients((weight, bias), lambda: ((x.T @ dy).T, dy.sum(0)))
+            return dy @ weight, *of_parameters
         dx, dweight = torch.zeros_like(x), torch.empty_like(weight)
-        _dense_backward(x.numpy(), weight.numpy().T, dy.contiguous().numpy(), dx.numpy(), dweight.numpy().T)
+        inputs = x.detach().numpy(), weight.detach().numpy().T, dy.contiguous().numpy()
+        _dense_backward(*inputs, dx.numpy(), dweight.numpy().T)
         return dx, dweight, dy.sum(0)
 
 
 def dense(layer: nn.Linear, x: Tensor) -> Tensor:
     """layer(x), where x comes from a ReLU and each input's weights lie together in memory."""
-    if _is_sparse(_count_non_zero(x.detach().numpy().ravel()), x.numel()):
-        return _Dense.apply(x, layer.weight, layer.bias)
-    return layer(x)
+    return _Dense.apply(x, layer.weight, layer.bias)
 
 
 @_compiled
@@ -142,20 +150,24 @@ class _ConvReLU(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, stride: int) -> Tensor:
         y = nn.functional.conv2d(x, weight, bias, stride).relu_()
-        context.save_for_backward(x, weight, y)
+        context.save_for_backward(x, weight, bias, y)
         context.stride = stride
         return y
 
     @staticmethod
     def backward(context: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight, y), stride, needs_dx = context.saved_tensors, context.stride, context.needs_input_grad[0]
+        (x, weight, bias, y), stride, needs_dx = context.saved_tensors, context.stride, context.needs_input_grad[0]
         dz = torch.empty_like(y, memory_format=torch.channels_last)
         slopes = _channels_last(dz)
         _relu_backward(_channels_last(y).ravel(), _channels_last(dy).ravel(), slopes.ravel())
         # Without dx, PyTorch's work is halved and ours is not.
         if not _is_sparse(_count_non_zero(slopes.ravel()) * (1 if needs_dx else 2), slopes.size):
             shape = [len(weight)], [stride] * 2, [0, 0], [1, 1], False, [0, 0], 1
-            return *torch.ops.aten.convolution_backward(dz, x, weight, *shape, [needs_dx, True, True]), None
+            plain = functools.partial(torch.ops.aten.convolution_backward, dz, x, weight, *shape)
+            if not needs_dx:
+                return *plain([False, True, True]), None
+            of_parameters = side_gradients.gradients((weight, bias), lambda: plain([False, True, True])[1:])
+            return plain([True, False, False])[0], *of_parameters, None
         dx, dweight = (
             torch.zeros_like(t, memory_format=torch.channels_last) for t in (x if needs_dx else x[:0], weight)
         )

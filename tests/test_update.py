@@ -104,7 +104,9 @@ def make_batch(preset, reward_scale=1):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_one_update_equals_one_worked_by_hand(preset):
+@pytest.mark.parametrize("threads", [1, 2])  # with one, a second thread works out the weights' gradients
+def test_one_update_equals_one_worked_by_hand(preset, threads):
+    torch.set_num_threads(threads)
     how, dqn = PRESETS[preset], make_dqn(preset)
     (states, next_states), action, reward, discount, weight = batch = make_batch(preset, 1000 if "clip" in how else 1)
     before, each = dqn.get_state(), np.arange(BATCH)
