@@ -25,9 +25,9 @@ def _shard(driver):
     raise RuntimeError("the run has no shard")
 
 
-def measure(game, transitions):
+def measure(game, pool, transitions):
     changes = ["replay.shards=1", "replay.samples_per_insert=0.1", "replay.priority_exponent=0", "validation.games=0"]
-    changes += ["exploration.epsilon=1", "actors.count=2"]
+    changes += ["exploration.epsilon=1", "actors.count=2", f"network.pool={pool}"]
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "reverie", "train", "dqn", game, "--run", folder]
         driver = subprocess.Popen(command + [f"--set={change}" for change in changes], stdout=subprocess.DEVNULL)
@@ -49,6 +49,7 @@ def measure(game, transitions):
     size, reported, resident = (last - first for first, last in zip(readings[0], readings[-1], strict=True))
     return {
         "game": game,
+        "frames": f"{84 // pool}x{84 // pool}",
         "transitions": readings[-1][0],
         "reported, bytes each": round(readings[-1][1] / readings[-1][0]),
         "resident, bytes each": round(resident / size),
@@ -63,8 +64,9 @@ def main():
     parser.add_argument("--transitions", type=int, default=200_000)
     options = parser.parse_args()
     rows = []
-    for game in options.games:
-        rows.append(measure(game, options.transitions))
+    # Full-sized frames take the most bytes. The default's small ones show any overhead most clearly.
+    for game, pool in [*((game, 1) for game in options.games), ("pong", 2)]:
+        rows.append(measure(game, pool, options.transitions))
         print(rows[-1], flush=True)
     report("replay_memory", rows)
 

@@ -41,6 +41,19 @@ def check_address(address: str) -> None:
         raise UsageError(f"no Ray cluster answers at {address}: {error}") from None
 
 
+def _is_on_loopback_only(address: str) -> bool:
+    from ray._private.services import resolve_ip_for_localhost
+
+    host, _, port = address.rpartition(":")
+    if (own_address := resolve_ip_for_localhost(host or address)) == (host or address):
+        return False
+    try:
+        socket.create_connection((own_address, int(port)), CONNECT_SECONDS).close()
+    except OSError:
+        return True
+    return False
+
+
 def _end(head: subprocess.Popen) -> None:
     """Asks the head to end Ray, then kills whatever it started that is left."""
     started = []
@@ -67,15 +80,13 @@ def embedded() -> Iterator[str]:
         )
         os.close(writing)
         try:
-            from ray._private import ray_constants  # a slow import, made while the head starts
+            import ray  # noqa: F401 (a slow import, made while the head starts)
 
             if not (address := reply.read()):
                 head.wait()
                 log.seek(0)
                 raise RunFailedError("Ray did not start: " + log.read().strip().rpartition("\n")[2])
-            # This process's own Ray port stays on loopback too.
-            with mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
-                yield address
+            yield address
         finally:
             _end(head)
 
@@ -87,10 +98,13 @@ def connect(address: str | None) -> Iterator[str | None]:
         yield None
         return
     with ExitStack() as stack:
-        address = address or stack.enter_context(embedded())
+        is_embedded, address = address is None, address or stack.enter_context(embedded())
         import ray
         from ray._private import ray_constants
 
+        if is_embedded or _is_on_loopback_only(address):
+            # Otherwise Ray swaps 127.0.0.1 for this machine's own address, and opens this process's port there.
+            stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         try:
             # Under `uv run`, Ray would upload the working folder and install it again for each worker.
             with mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):

@@ -4,11 +4,12 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import ray
 from helpers import TINY, make_settings, metrics, start, tiny_command, wait_for_updates, wait_until
-from ray._private import state
+from ray._private import ray_constants, state
 
 import reverie
 from reverie.cluster import runtime
@@ -28,7 +29,7 @@ signal.pause()
 
 @pytest.fixture(scope="module")
 def address():
-    with runtime.embedded() as address:
+    with runtime.embedded() as address, mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
         yield address
         ray.shutdown()
 
