@@ -5,6 +5,7 @@ from our frames. Every fifth episode has random actions instead, which leave the
 """
 
 import argparse
+import json
 
 import gymnasium
 import joblib
@@ -59,7 +60,9 @@ def main():
         "standard error of the difference": round(gaps.std(ddof=1) / len(gaps) ** 0.5, 1),
     }
     report("car_fidelity", rows, episodes=options.episodes, steps=len(errors), agent=agent)
-    print(f"\nRewards and endings were identical over {len(errors):,} steps.\nThe agent's mean score: {agent}")
+    print(
+        f"\nRewards and endings were identical over {len(errors):,} steps.\nThe agent's mean score: {json.dumps(agent)}"
+    )
 
 
 if __name__ == "__main__":
