@@ -40,7 +40,7 @@ class Crew:
         self._names[handle] = name
         return handle
 
-    def create_learner(self, role: type, gpus: int, **options: Any) -> Handle:
+    def create_learner(self, role: type, gpus: float, **options: Any) -> Handle:
         """Without a GPU it sits on the driver's node."""
         options |= {
             "scheduling_strategy": None if gpus else self.here,

@@ -20,16 +20,10 @@ S = TypeVar("S", bound=Settings)
 
 def reached_limit(settings: Settings, status: Status, best: dict[str, Any] | None) -> str:
     """Which of the limits the run has met, if any."""
-    limits = settings.limits
-    if limits.until_score is not None and best and best["lower_bound"] >= limits.until_score:
-        return f"validation reached a score of {limits.until_score:g}"
-    if limits.steps and status.steps >= limits.steps:
-        return f"reached {limits.steps:,} steps"
-    if (generations := getattr(limits, "generations", None)) and (status.generations or 0) >= generations:
-        return f"reached {generations:,} generations"
-    if limits.minutes and status.seconds >= limits.minutes * 60:
-        return f"used its {limits.minutes:g} minutes"
-    return ""
+    target = settings.limits.until_score
+    if target is not None and best and best["lower_bound"] >= target:
+        return f"validation reached a score of {target:g}"
+    return settings.limit_met(status)
 
 
 class Job(Generic[S]):
@@ -108,13 +102,15 @@ class Job(Generic[S]):
         target = self._settings.limits.until_score
         return target is not None and self._best is not None and self._best["lower_bound"] >= target
 
-    def _record_validation(self, policy: dict[str, Any], scores: Scores) -> None:
+    def _record_validation(self, policy: dict[str, Any], scores: Scores, dream_score: float | None = None) -> None:
         """`policy` is a stamp with weights. It becomes the best checkpoint if it scored best."""
-        figures = {"mean": scores.mean, "lower_bound": scores.lower_bound, "scores": scores.scores}
+        figures: dict[str, Any] = {"mean": scores.mean, "lower_bound": scores.lower_bound, "scores": scores.scores}
+        figures |= {} if dream_score is None else {"dream_score": dream_score}
         self._metrics.write("validation", policy["steps"], self._seconds(), protocol=scores.protocol, **figures)
         self._progress.say(
             f"Validation at {policy['steps']:,} steps: {scores.mean:,.1f} ± {scores.mean - scores.lower_bound:,.1f} "
             f"over {len(scores.scores)} games ({scores.protocol})"
+            + ("" if dream_score is None else f"; in its dream {dream_score:,.1f}")
         )
         if self._best is None or scores.lower_bound >= self._best["lower_bound"]:
             checkpoints.save(self._run.best_path, policy | figures)

@@ -1,4 +1,4 @@
-"""The evolution pool: Ray workers that drive cars, for fitness, validation and rollouts alike."""
+"""The evolution pool: Ray workers that drive cars and dream, for fitness, validation and rollouts alike."""
 
 import math
 import time
@@ -35,14 +35,21 @@ class _Call(NamedTuple):
 
 
 class Pool:
-    def __init__(self, crew: Crew, settings: WorldSettings, on_wait: Callable[[str], None]) -> None:
-        """`on_wait` is called about every second of a wait, and may raise to end it."""
+    def __init__(self, crew: Crew, settings: WorldSettings, on_wait: Callable[[str], None], gpus: float = 0) -> None:
+        """`on_wait` is called about every second of a wait, and may raise to end it.
+
+        The first worker gets `gpus`, and with any it does all the dreaming.
+        """
         self._crew, self._settings, self._on_wait = crew, settings, on_wait
         free, wanted = crew.free("CPU"), settings.evolution.workers
         count = max(1, free) if wanted == "auto" else wanted
         # CPUs are reserved only where there are enough, or some workers would wait for ever.
         options: dict[str, Any] = {"num_cpus": int(count <= free), "scheduling_strategy": "SPREAD", "max_restarts": -1}
-        self.workers = [crew.create(WorkerRole, f"worker-{i}", settings, **options) for i in range(count)]
+        self.workers = [
+            crew.create(WorkerRole, f"worker-{i}", settings, own > 0, num_gpus=own, **options)
+            for i, own in enumerate([gpus] + [0] * (count - 1))
+        ]
+        self._dreamers = self.workers[:1] if gpus else self.workers
         self._calls: dict[Ref, _Call] = {}  # a slow worker's call outlives the work that it was part of
         self._weights: list[Ref] = []
 
@@ -51,26 +58,30 @@ class Pool:
 
     def score(self, parameters: np.ndarray, seeds: np.ndarray, stall_steps: int | None) -> Scores:
         """Episode i has controller parameters[i] on the track of seeds[i]."""
-        workers = max(1, len(self._idle()))
-        count = min(workers * math.ceil(len(seeds) / workers / MOST_EPISODES), math.ceil(len(seeds) / LEAST_EPISODES))
+        return self._scores("score", self.workers, parameters, seeds, stall_steps)
+
+    def dream(self, parameters: np.ndarray, seeds: np.ndarray, curiosity: float = 0) -> Scores:
+        return self._scores("dream", self._dreamers, parameters, seeds, curiosity)
+
+    def _scores(
+        self, method: str, workers: list[Handle], parameters: np.ndarray, seeds: np.ndarray, how: Any
+    ) -> Scores:
+        idle = max(1, len(self._idle(workers)))
+        count = min(idle * math.ceil(len(seeds) / idle / MOST_EPISODES), math.ceil(len(seeds) / LEAST_EPISODES))
         # Dealt out like cards, so that each share has some of the long episodes.
-        shares = [
-            _Share(len(seeds[i::count]), (parameters[i::count], seeds[i::count], stall_steps)) for i in range(count)
-        ]
-        results, scores = self._run("score", shares), np.empty(len(seeds))
+        shares = [_Share(len(seeds[i::count]), (parameters[i::count], seeds[i::count], how)) for i in range(count)]
+        results, scores = self._run(method, workers, shares), np.empty(len(seeds))
         for i, result in enumerate(results):
             scores[i::count] = result.scores
         return Scores(scores.tolist(), sum(result.steps for result in results), results[0].protocol)
 
-    def collect(
-        self, parameters: np.ndarray | None, shards: list[tuple[int, np.random.Generator]]
-    ) -> list[tuple[Shard, Scores]]:
-        """One shard for each count of rollouts and generator."""
-        return self._run("collect", [_Share(count, (parameters, count, rng)) for count, rng in shards])
+    def collect(self, shards: list[tuple[np.ndarray | None, int, np.random.Generator]]) -> list[tuple[Shard, Scores]]:
+        """One shard for each controller, count of rollouts and generator."""
+        return self._run("collect", self.workers, [_Share(shard[1], shard) for shard in shards])
 
-    def _idle(self) -> list[Handle]:
+    def _idle(self, workers: list[Handle]) -> list[Handle]:
         busy = [call.worker for call in self._calls.values()]
-        return [worker for worker in self.workers if worker not in busy]
+        return [worker for worker in workers if worker not in busy]
 
     def _next_share(self, unfinished: list[_Share], longest: float) -> _Share | None:
         """One that nobody has, or else one whose holders are all slow."""
@@ -87,12 +98,12 @@ class Pool:
             if time.monotonic() - call.began > HUNG_SECONDS + HUNG_SECONDS_PER_STEP * steps:
                 ray.kill(call.worker, no_restart=False)
 
-    def _run(self, method: str, shares: list[_Share]) -> list[Any]:
+    def _run(self, method: str, workers: list[Handle], shares: list[_Share]) -> list[Any]:
         results: dict[int, Any] = {}
         deaths: Counter[int] = Counter()
         longest = 0.0
         while unfinished := [share for share in shares if id(share) not in results]:
-            for worker in self._idle():
+            for worker in self._idle(workers):
                 if share := self._next_share(unfinished, longest if results else math.inf):
                     ref = getattr(worker, method).remote(self._weights, *share.arguments)
                     self._calls[ref] = _Call(worker, share, time.monotonic())

@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 
 from reverie.cluster.job import Job, reached_limit
-from reverie.experiment import checkpoints, machine, seeds, world_state
+from reverie.experiment import checkpoints, machine, seeds, world_schedule, world_state
 from reverie.experiment.rollouts import Shard
 from reverie.experiment.run_folder import Run
+from reverie.experiment.scores import Scores
 from reverie.experiment.versions import versions
+from reverie.experiment.world_schedule import STAGES, Budget
 from reverie.experiment.world_settings import WorldSettings
 from reverie.experiment.world_state import WorldState
 
 SPELL_SECONDS = 5
 SPELL_SHARDS = {"vision": 6, "memory": 16}  # that the learner holds at once
-BASIS_SHARDS = 8
+BASIS_ROLLOUTS = 128
+DREAM_TRACKS = 8  # for the dream score beside a validation
 CLOSING_MARGIN_SECONDS = 3
 
 
@@ -36,8 +39,10 @@ class WorldJob(Job[WorldSettings]):
         self._on_wait("starting the learner and the workers")
         self._crew = crew = Crew(self._on_wait)
         try:
-            self._learner = crew.create_learner(LearnerRole, learner_gpus(settings.learner.device, crew.free("GPU")))
-            self._pool = Pool(crew, settings, self._on_pool_wait)
+            gpus = learner_gpus(settings.learner.device, crew.free("GPU"))
+            dream_gpus = gpus * settings.in_dreams / 2  # the two take turns on one GPU
+            self._learner = crew.create_learner(LearnerRole, gpus - dream_gpus)
+            self._pool = Pool(crew, settings, self._on_pool_wait, dream_gpus)
             threads = world_learner_threads(settings, machine.cores())
             device = self._ask("start", settings, threads, state.learner)
             self._progress.say(f"Workers: {len(self._pool.workers)}. Learner: {device}, threads: {threads}.")
@@ -45,9 +50,9 @@ class WorldJob(Job[WorldSettings]):
             self._log("start", learner=device, placement=placement, versions=versions())
             self._trained, status.reason = True, ""
             self._search: Any = None
-            self._validated = self._episode_seconds = self._piece_seconds = 0.0
+            self._episode_seconds = self._piece_seconds = 0.0
             if state.weights:
-                self._pool.set_model(state.weights)
+                self._share_model()
             self._checkpoint()
             with suppress(_HaltError):
                 self._run_stages()
@@ -82,22 +87,23 @@ class WorldJob(Job[WorldSettings]):
 
     def _run_stages(self) -> None:
         state, status = self._state, self._status
-        pieces = {"collect": self._collect, "encode": self._encode, "evolve": self._evolve}
+        pieces = {"collect": self._collect, "vision": self._train, "encode": self._encode, "memory": self._train}
         while not self._stop.signal_name:
             self._show_stage()
             if self._is_over():
                 if state.stage == "evolve":
                     self._validate()
                 return
-            seconds, steps = self._seconds(), status.steps
-            if self._used() < 1:
-                pieces.get(state.stage, self._train)()
-                self._piece_seconds = self._seconds() - seconds
-                state.stage_seconds += self._piece_seconds
-                state.stage_steps += status.steps - steps
-            else:
+            if self._used() >= 1:
                 self._end_stage()
-            if not state.done or self._seconds() - self._checkpointed >= self._settings.checkpoint_seconds:
+                self._checkpoint()
+                continue
+            seconds, steps = self._seconds(), status.steps
+            pieces.get(state.stage, self._evolve)()
+            self._piece_seconds = self._seconds() - seconds
+            state.stage_seconds += self._piece_seconds
+            state.stage_steps += status.steps - steps
+            if self._seconds() - self._checkpointed >= self._settings.checkpoint_seconds:
                 self._checkpoint()
 
     def _is_over(self) -> bool:
@@ -109,40 +115,29 @@ class WorldJob(Job[WorldSettings]):
         out_of_time = self._seconds() + closing >= self._budget_seconds
         return out_of_time or bool(reached_limit(self._settings, self._status, self._best))
 
-    def _budget(self) -> tuple[float, float, str]:
-        """The stage's count, its share of the limits over all rounds, and what it counts."""
-        settings, state = self._settings, self._state
-        if state.stage == "collect":
-            return (
-                1 + math.ceil(settings.collect.rollouts / settings.collect.shard_rollouts),
-                settings.collect.share,
-                "shards",
-            )
-        if state.stage == "encode":
-            return 1 + len(state.shards), math.inf, "shards"
-        if state.stage != "evolve":
-            group = getattr(settings, state.stage)
-            return group.updates, group.share, "updates"
-        if state.round + 1 == settings.rounds:
-            return math.inf, math.inf, "generations"
-        early_share = settings.evolution.share * settings.rounds / (settings.rounds - 1)
-        return settings.evolution.early_generations, early_share, "generations"
+    def _unencoded(self) -> list[str]:
+        return [name for name in (self._state.held_out, *self._state.shards) if name not in self._state.encoded]
+
+    def _budget(self) -> Budget:
+        state = self._state
+        return world_schedule.budget(self._settings, state.round, state.stage, state.done + len(self._unencoded()))
 
     def _used(self) -> float:
         """How much of its count or of its share the stage has used, whichever is more."""
-        settings, state = self._settings, self._state
-        count, share, _ = self._budget()
+        state, (count, _, share) = self._state, self._budget()
         if not count:
-            return 1
-        spent = max(state.stage_seconds / self._budget_seconds, state.stage_steps / (settings.limits.steps or math.inf))
+            return count is not None
+        most_steps = self._settings.limits.steps or math.inf
+        spent = max(state.stage_seconds / self._budget_seconds, state.stage_steps / most_steps)
         has_begun = state.done > (state.stage == "collect")  # the first shard is the held-out one
-        return max(state.done / count, has_begun * spent * settings.rounds / max(share, 1e-9))
+        return max(state.done / count, has_begun * spent / max(share, 1e-9))
 
     def _show_stage(self) -> None:
-        state, (count, _, unit) = self._state, self._budget()
-        done = f"{state.done:,} of {count:,}" if count < math.inf else f"{state.done:,}"
-        self._status.stage = f"round {state.round + 1} of {self._settings.rounds}, {state.stage}, {done} {unit}"
-        self._status.generations = state.done if count == math.inf else 0
+        state, status, (count, unit, _) = self._state, self._status, self._budget()
+        done = f"{state.done:,}" if count is None else f"{state.done:,} of {count:,}"
+        status.stage = f"round {state.round + 1} of {self._settings.rounds}, {state.stage}, {done} {unit}"
+        is_last = (state.round + 1, state.stage) == (self._settings.rounds, "evolve")
+        status.generations, status.rounds = is_last * state.done, state.round + (is_last and self._used() >= 1)
         self._publish()
 
     def _end_stage(self) -> None:
@@ -151,111 +146,145 @@ class WorldJob(Job[WorldSettings]):
             state.episodes_behind_shards = self._status.real_episodes
         elif state.stage == "evolve":
             self._validate()
-        elif state.stage != "encode":
-            figures = self._check()
-            listed = ", ".join(f"{name.replace('_', ' ')} {value:,.3g}" for name, value in figures.items())
+        elif state.stage in SPELL_SHARDS and state.held_out_figures:
+            listed = ", ".join(f"{name.replace('_', ' ')} {x:,.3g}" for name, x in state.held_out_figures.items())
             self._progress.say(f"{state.stage.capitalize()}, on held-out episodes: {listed}")
         self._log("stage", round=state.round, stage=state.stage, done=state.done, stage_seconds=state.stage_seconds)
-        later = world_state.stages(self._settings, state.round)
-        later = later[later.index(state.stage) + 1 :]
+        wanted = world_schedule.stages(self._settings, state.round)
+        later = [stage for stage in STAGES[STAGES.index(state.stage) + 1 :] if stage in wanted]
         state.round, state.stage = (state.round, later[0]) if later else (state.round + 1, "collect")
         state.done = state.stage_seconds = state.stage_steps = 0
         state.search = self._search = None
+        state.held_out_figures = {}
 
     # One piece of each stage.
 
     def _collect(self) -> None:
         state, collect = self._state, self._settings.collect
-        numbers = range(state.done, min(state.done + len(self._pool.workers), int(self._budget()[0])))
-        counts = [
-            min(collect.shard_rollouts, collect.rollouts - max(0, i - 1) * collect.shard_rollouts) for i in numbers
-        ]
-        orders = [(count, self._rng(seeds.Purpose.ROLLOUTS, i)) for i, count in zip(numbers, counts, strict=True)]
-        self._status.real_episodes += sum(counts)
-        made = self._pool.collect(state.weights["controller"] if state.weights else None, orders)
-        for number, (shard, scores) in zip(numbers, made, strict=True):
-            name = f"round-{state.round + 1}-{number:05}"
+        numbers = range(self._budget().most or 0)[state.done : state.done + len(self._pool.workers)]
+        orders, controller = [], state.weights["controller"] if state.weights else None
+        for number in numbers:
+            driver = state.explorer if self._explores(number) else controller
+            count = min(collect.shard_rollouts, collect.rollouts - max(0, number - 1) * collect.shard_rollouts)
+            orders.append((driver, count, self._rng(seeds.Purpose.ROLLOUTS, number)))
+            self._status.real_episodes += count
+        for number, (shard, scores) in zip(numbers, self._pool.collect(orders), strict=True):
+            name, explored = f"round-{state.round + 1}-{number:05}", self._explores(number)
             checkpoints.save(self._run.rollouts_path(name), shard)
             if number:
                 state.shards.append(name)
-                state.newest_shards.append(name)
+                state.newest_shards += [] if explored else [name]
             else:
                 state.held_out, state.newest_shards = name, []
             state.done += 1
             self._status.steps += scores.steps
-            self._log(
-                "collect", round=state.round, mean=scores.mean, scores=scores.scores, pictures=len(shard["action"])
-            )
+            self._status.recent_score = scores.mean
+            figures = {"mean": scores.mean, "scores": scores.scores, "pictures": len(shard["action"])}
+            self._log("collect", round=state.round, explorer=explored, **figures)
+
+    def _explores(self, shard_number: int) -> bool:
+        return self._state.explorer is not None and shard_number > 0 and shard_number % 2 == 0
 
     def _load(self, shard: str) -> Shard:
         path = self._run.rollouts_path if self._state.stage in ("vision", "encode") else self._run.latents_path
         return checkpoints.load(path(shard))
 
-    def _check(self) -> dict[str, float]:
-        return self._ask("check", self._state.stage, self._load(self._state.held_out))
-
     def _train(self) -> None:
-        state, (count, share, _) = self._state, self._budget()
-        rng = self._rng(seeds.Purpose.TRAINING, world_state.STAGES.index(state.stage), state.done)
+        state, (count, _, share) = self._state, self._budget()
+        rng = self._rng(seeds.Purpose.TRAINING, STAGES.index(state.stage), state.done)
         shards = [self._load(name) for name in rng.permutation(state.shards)[: SPELL_SHARDS[state.stage]]]
         if (state.round, state.stage, state.done) == (0, "vision", 0):
             self._ask("centre_on", shards)
-        seconds = min(SPELL_SECONDS, max(share, 1e-9) * self._budget_seconds / self._settings.rounds / 5)
-        updates, loss = self._ask("train", state.stage, shards, count - state.done, seconds, self._used(), rng)
-        held_out = {f"held_out_{name}": value for name, value in self._check().items()}
+        if state.stage == "vision":
+            state.encoded = []
+        seconds, left = min(SPELL_SECONDS, max(share, 1e-9) * self._budget_seconds / 5), (count or 0) - state.done
+        updates, loss = self._ask("train", state.stage, shards, left, seconds, self._used(), rng)
+        state.held_out_figures = self._ask("check", state.stage, self._load(state.held_out))
         state.done += updates
         self._status.updates += updates
+        held_out = {f"held_out_{name}": value for name, value in state.held_out_figures.items()}
         self._log(state.stage, round=state.round, updates=state.done, loss=loss, **held_out)
 
     def _encode(self) -> None:
-        state = self._state
-        name = [state.held_out, *state.shards][state.done]
+        name = self._unencoded()[0]
         checkpoints.save(self._run.latents_path(name), self._ask("encode", self._load(name)))
-        state.done += 1
+        self._state.encoded.append(name)
+        self._state.done += 1
+
+    def _newest_latents(self) -> list[Shard]:
+        count = math.ceil(BASIS_ROLLOUTS / self._settings.collect.shard_rollouts)
+        return [self._load(name) for name in self._state.newest_shards[:count]]
+
+    def _share_model(self) -> None:
+        """Dreams need their starts, which are made again from the latents and not kept."""
+        state, starts = self._state, {}
+        assert state.weights
+        if self._settings.in_dreams and state.stage in ("evolve", "explore"):
+            starts["starts"] = self._ask("starts", self._newest_latents(), self._rng(seeds.Purpose.DREAM))
+        self._pool.set_model(state.weights | starts)
 
     def _begin_search(self) -> None:
         from reverie.evolution.search import Search
 
         state = self._state
-        if state.search is None or state.weights is None:
-            latents = [self._load(name) for name in state.newest_shards[:BASIS_SHARDS]]
+        if state.weights is None or (state.search is None and state.stage == "evolve"):
             old = state.weights["controller"] if state.weights else None
-            state.weights = self._ask("policy", latents, old, self._rng(seeds.Purpose.GENERATION))
-            self._pool.set_model(state.weights)
+            state.weights = self._ask("policy", self._newest_latents(), old, self._rng(seeds.Purpose.GENERATION))
+            state.explorer = None
+            self._share_model()
         self._search = Search(self._settings.evolution, state.weights["controller"])
         if state.search:
             self._search.set_state(state.search)
         state.search = self._search.get_state()
 
-    def _fitness(self, parameters: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+    def _drive(self, parameters: np.ndarray, tracks: np.ndarray, stall_steps: int | None) -> Scores:
         began = self._seconds()
         self._status.real_episodes += len(tracks)
-        scores = self._pool.score(parameters, tracks, self._settings.evolution.stall_steps)
+        scores = self._pool.score(parameters, tracks, stall_steps)
+        self._episode_seconds = (self._seconds() - began) / scores.steps * self._settings.environment.max_steps
+        return scores
+
+    def _fitness(self, parameters: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+        if self._settings.in_dreams:
+            curiosity = self._settings.dream.curiosity * (self._state.stage == "explore")
+            return np.array(self._pool.dream(parameters, tracks, curiosity).scores)
+        scores = self._drive(parameters, tracks, self._settings.evolution.stall_steps)
         self._status.steps += scores.steps
-        step_seconds = (self._seconds() - began) / scores.steps
-        self._episode_seconds = step_seconds * self._settings.environment.max_steps
         return np.array(scores.scores)
 
     def _evolve(self) -> None:
-        state = self._state
+        state, status, period = self._state, self._status, self._settings.validation.period_generations
         if self._search is None:
             self._begin_search()
         assert state.weights
-        figures = self._search.generation(self._fitness, self._rng(seeds.Purpose.GENERATION, state.done))
+        purpose = seeds.Purpose.EXPLORER if state.stage == "explore" else seeds.Purpose.GENERATION
+        figures = self._search.generation(self._fitness, self._rng(purpose, state.done))
         state.search, state.done = self._search.get_state(), state.done + 1
-        state.weights = state.weights | {"controller": self._search.average.copy()}
-        self._status.recent_score = figures["mean"]
+        if state.stage == "explore":
+            state.explorer = self._search.average.copy()
+            self._log("explorer", round=state.round, generation=state.done, **figures)
+            return
+        state.weights, state.is_validated = state.weights | {"controller": self._search.average.copy()}, False
+        if self._settings.in_dreams:
+            status.dream_score = figures["mean"]
+        else:
+            status.recent_score = figures["mean"]
         self._log("generation", round=state.round, generation=state.done, **figures)
-        if state.done % self._settings.validation.period_generations == 0:
+        if period and state.done % period == 0:
             self._validate()
 
     def _validate(self) -> None:
         state, games = self._state, self._settings.validation.games
-        if not state.weights or not games or self._validated == self._status.steps:
+        if not state.weights or state.is_validated:
             return
-        tracks = seeds.validation_seeds(self._rng(seeds.Purpose.VALIDATION, state.done), games)
-        self._status.real_episodes += games
-        scores = self._pool.score(np.tile(state.weights["controller"], (games, 1)), tracks, None)
-        self._validated, policy = self._status.steps, self._stamp() | {"weights": state.weights}
-        self._record_validation(policy, scores)
+        policy, rng = self._stamp() | {"weights": state.weights}, self._rng(seeds.Purpose.VALIDATION, state.done)
+        if games:
+            parameters = np.tile(state.weights["controller"], (max(games, DREAM_TRACKS), 1))
+            tracks, dream_score = seeds.validation_seeds(rng, len(parameters)), None
+            scores = self._drive(parameters[:games], tracks[:games], None)
+            if self._settings.in_dreams:
+                dream_score = self._pool.dream(parameters[:DREAM_TRACKS], tracks[:DREAM_TRACKS]).mean
+                self._status.recent_score = scores.mean
+            self._record_validation(policy, scores, dream_score)
         checkpoints.add_to_history(self._run.history_path, self._status.steps, policy)
+        state.is_validated = True

@@ -11,6 +11,7 @@ import safetensors.numpy
 
 from reverie.experiment.errors import UsageError
 from reverie.experiment.files import write_atomically
+from reverie.experiment.older_runs import ADDED_SETTINGS
 from reverie.experiment.settings import Settings
 
 State = dict[str, Any]
@@ -54,8 +55,9 @@ def load(path: Path) -> State:
 
 
 def check_fits(state: State, settings: Settings, config_path: Path) -> None:
+    made_with = ADDED_SETTINGS[settings.algorithm] | state["settings"]
     for key, value in settings.fixed.items():
-        if state["settings"][key] != value:
+        if made_with[key] != value:
             raise UsageError(f"{config_path} does not match the run's checkpoints: {key} has been changed")
 
 

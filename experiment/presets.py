@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from reverie.experiment import yaml_text
 from reverie.experiment.dqn_settings import Conv, DQNSettings
 from reverie.experiment.errors import UsageError, unknown
+from reverie.experiment.older_runs import ADDED_SETTINGS
 from reverie.experiment.settings import Section, Settings
 from reverie.experiment.world_settings import WorldSettings
 
@@ -125,7 +126,7 @@ def read(path: Path) -> Settings:
     if "algorithm" not in tree:
         raise UsageError(f"{path} is damaged: it names no algorithm")
     kind = kind_of(tree["algorithm"])
-    return build(kind, flatten(kind, tree))
+    return build(kind, ADDED_SETTINGS[tree["algorithm"]] | flatten(kind, tree))
 
 
 def to_yaml(settings: Settings, without: set[str] | None = None) -> str:

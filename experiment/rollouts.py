@@ -28,3 +28,10 @@ def pictures(shard: Shard, rows: np.ndarray, side: int) -> np.ndarray:
 def episodes(shards: list[Shard], *columns: str) -> Iterator[tuple[np.ndarray, ...]]:
     for shard in shards:
         yield from zip(*(np.split(shard[column], shard["lengths"].cumsum()[:-1]) for column in columns), strict=True)
+
+
+def ends(shard: Shard, most_decisions: int) -> np.ndarray:
+    """Whether each decision ended its episode, by the game's rules or by a stall. The time limit is no such end."""
+    ended = shard["game_over"].copy()
+    ended[shard["lengths"].cumsum() - 1] |= shard["lengths"] < most_decisions
+    return ended

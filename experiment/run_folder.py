@@ -33,6 +33,8 @@ class Status:
     best_score: float | None = None  # the best checkpoint's validation mean
     replay: dict[str, int] | None = None  # DQN: its size and bytes
     generations: int | None = None  # World Models: those of the last round
+    rounds: int | None = None  # World Models: those that are over
+    dream_score: float | None = None  # World Models: the last population's mean in the dream
     stage: str | None = None  # World Models: the round and stage, and how far it is
 
 
@@ -128,7 +130,7 @@ class Run:
         try:
             status = Status(**_read_json(self._status_path))
             numbers = status.steps, status.updates, status.seconds, status.real_episodes
-            scores = status.recent_score or 0, status.best_score or 0
+            scores = status.recent_score or 0, status.best_score or 0, status.dream_score or 0
             replay = (status.replay["size"], status.replay["bytes"]) if status.replay else ()
             sum((*numbers, *scores, *replay))  # only numbers add up
         except (TypeError, KeyError):

@@ -18,6 +18,8 @@ class Purpose(IntEnum):
     ROLLOUTS = 5
     TRAINING = 6
     GENERATION = 7
+    DREAM = 8
+    EXPLORER = 9
 
 
 def generator(seed: int, purpose: Purpose, *place: int) -> np.random.Generator:

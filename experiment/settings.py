@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from reverie.experiment.run_folder import Status
+
 MAX_SEED = 2**30 - 1  # emulator seeds above this are kept for training and validation
 
 
@@ -59,6 +61,14 @@ class Settings(Section):
     @property
     def evaluation_protocol(self) -> str:
         return self.protocol
+
+    def limit_met(self, status: Status) -> str:
+        """Which of the budgets the run has used up, if any."""
+        if self.limits.steps and status.steps >= self.limits.steps:
+            return f"reached {self.limits.steps:,} steps"
+        if self.limits.minutes and status.seconds >= self.limits.minutes * 60:
+            return f"used its {self.limits.minutes:g} minutes"
+        return ""
 
     @property
     def fixed(self) -> dict[str, Any]:

@@ -4,11 +4,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from reverie.experiment.run_folder import Status
 from reverie.experiment.settings import Count, CountOrAuto, Fraction, Limits, Positive, Real, Section, Settings, Whole
 
 ACTIONS = 3  # steering, gas and brake
 Width = Annotated[Count, Field(le=4096)]
 Amount = Annotated[Real, Field(ge=0)]
+Temperature = Annotated[Real, Field(ge=0.01, le=100)]
 Updates = Annotated[Whole, Field(ge=0)]
 
 
@@ -31,6 +33,11 @@ class Track(Section):
     """An episode is cut off after this many steps. CarRacing-v3 has 1,000."""
     domain_randomize: bool
     """Gymnasium's option: new colours in every episode."""
+
+    @property
+    def decisions(self) -> int:
+        """In an episode that runs to `max_steps`."""
+        return -(-self.max_steps // self.action_repeat)
 
     def describe(self) -> str:
         colours = "random colours, " if self.domain_randomize else ""
@@ -78,6 +85,8 @@ class VisionSettings(Section):
     """Adam's step size."""
     updates: Updates
     """Per round."""
+    rounds: Count | None
+    """V is trained in this many rounds, and then stays as it is. null: in every round."""
     share: Fraction
     """The most that all rounds' training of V takes of --minutes."""
 
@@ -96,6 +105,8 @@ class MemorySettings(Section):
     """Gaussians for each dimension of z."""
     residual: bool
     """Predict the change in z."""
+    world: bool
+    """Also predict the reward, the end of the episode and the next action."""
     sequence_steps: Count = Field(le=100_000)
     """Decisions in a training sequence."""
     batch_size: Count = Field(le=8192)
@@ -120,6 +131,8 @@ class ControllerSettings(Section):
 
 
 class EvolutionSettings(Section):
+    fitness: Literal["real", "dream"]
+    """Where candidates are scored: in the game, or inside M."""
     workers: CountOrAuto
     """Ray workers that drive cars. auto: one for each core of the machine or cluster."""
     population: Whole = Field(ge=6, le=4096)
@@ -137,14 +150,27 @@ class EvolutionSettings(Section):
     averaging: Count
     """The agent is a running average of CMA-ES's mean over about this many generations."""
     early_generations: Count
-    """Generations in each round but the last, which runs to the limits."""
+    """With real fitness, the generations in each round but the last, which runs to the limits."""
     share: Fraction
-    """The most that evolution in those early rounds takes of --minutes or --steps."""
+    """The most that evolution in those early rounds, or all evolution in dreams, takes of --minutes or --steps."""
+
+
+class DreamSettings(Section):
+    temperature: Temperature
+    """Divides the logits of M's mixture, and multiplies its sigmas by its root. A higher one makes wilder dreams."""
+    decisions: Count = Field(le=10_000)
+    """The length of a dream."""
+    rollouts: Count = Field(le=1024)
+    """Dreams, each from its own real state, that stand for one track."""
+    generations: Count
+    """With dream fitness, the generations in every round. The run ends after its last round."""
+    curiosity: Amount
+    """Above 0, an explorer drives every other shard. It evolves on the reward plus this much of M's loss."""
 
 
 class WorldLearnerSettings(Section):
     device: Literal["auto", "cpu", "cuda"]
-    """Where V and M train. auto: a CUDA GPU where there is one."""
+    """Where V and M train, and dreams run. auto: a CUDA GPU where there is one."""
     threads: CountOrAuto
     """Threads for a gradient step on the CPU. auto: the machine's cores, up to 8."""
     anneal: bool
@@ -154,7 +180,7 @@ class WorldLearnerSettings(Section):
 class WorldValidationSettings(Section):
     games: Whole = Field(ge=0, le=10_000)
     """Tracks per validation. With 0 there is none, and the latest checkpoint stands for the best."""
-    period_generations: Count
+    period_generations: Count | None
     """Generations between validations. Each round also ends with one."""
 
 
@@ -171,12 +197,24 @@ class WorldSettings(Settings):
     memory: MemorySettings
     controller: ControllerSettings
     evolution: EvolutionSettings
+    dream: DreamSettings
     learner: WorldLearnerSettings
     validation: WorldValidationSettings
 
     @property
     def protocol(self) -> str:
         return f"reverie/CarRacing-v3, {self.environment.describe()}"
+
+    @property
+    def in_dreams(self) -> bool:
+        return self.evolution.fitness == "dream"
+
+    def limit_met(self, status: Status) -> str:
+        if self.limits.generations and (status.generations or 0) >= self.limits.generations:
+            return f"reached {self.limits.generations:,} generations"
+        if (status.rounds or 0) >= self.rounds:
+            return "finished its last round"
+        return super().limit_met(status)
 
     @property
     def encoded_side(self) -> int:
@@ -209,7 +247,7 @@ class WorldSettings(Settings):
             "vision": [
                 f"vision.{k}" for k in ("latents", "channels", "decoder_channels", "decoder_kernels", "centred")
             ],
-            "memory": ["controller.memory", "memory.units", "memory.mixtures", "memory.residual"],
+            "memory": ["controller.memory", "memory.units", "memory.mixtures", "memory.residual", "memory.world"],
         }[part]
         return {key: getattr(getattr(self, key.partition(".")[0]), key.partition(".")[2]) for key in keys}
 
@@ -217,7 +255,7 @@ class WorldSettings(Settings):
     def fixed(self) -> dict[str, Any]:
         search = {"controller": self.controller.model_dump(), "evolution.population": self.evolution.population}
         parts = self.shape_of("rollouts") | self.shape_of("vision") | self.shape_of("memory")
-        return {"game": self.game, "rounds": self.rounds} | parts | search
+        return {"game": self.game} | parts | search
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -230,6 +268,10 @@ class WorldSettings(Settings):
             raise ValueError(f"vision.decoder_kernels make a side of {vision.decoded_side}, but picture.side is {side}")
         if evolution.least_tracks > evolution.most_tracks:
             raise ValueError("evolution.least_tracks is more than evolution.most_tracks")
+        if self.in_dreams and not (self.controller.memory and self.memory.world):
+            raise ValueError("evolution.fitness is dream, which needs controller.memory and memory.world to be true")
+        if self.dream.curiosity and not (self.in_dreams and self.rounds > 1):
+            raise ValueError("dream.curiosity needs dream fitness and several rounds, as the iterative preset has")
         if self.parameter_count > 10_000:
             raise ValueError(f"the controller has {self.parameter_count:,} parameters, and CMA-ES can take 10,000")
         if self.collect.share + vision.share + self.memory.share + evolution.share > 0.9:

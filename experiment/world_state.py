@@ -4,13 +4,13 @@ import shutil
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from reverie.experiment import checkpoints, presets
 from reverie.experiment.errors import UsageError
 from reverie.experiment.run_folder import Run
+from reverie.experiment.world_schedule import MADE_BY, STAGES, reused, stages
 from reverie.experiment.world_settings import WorldSettings
-
-STAGES = ("collect", "vision", "encode", "memory", "evolve")
-_MADE_BY = {"rollouts": "collect", "vision": "vision", "memory": "memory"}
 
 
 @dataclass
@@ -21,11 +21,15 @@ class WorldState:
     stage_seconds: float = 0
     stage_steps: int = 0
     shards: list[str] = field(default_factory=list)  # to train on, from every round
-    newest_shards: list[str] = field(default_factory=list)  # those of them that the last collection made
+    newest_shards: list[str] = field(default_factory=list)  # those of them that C drove in the last collection
     held_out: str = ""  # the last collection's held-out shard
     episodes_behind_shards: int = 0  # the run's real episodes when that collection ended
     learner: dict[str, Any] = field(default_factory=dict)  # V and M, with their optimisers
     weights: dict[str, Any] | None = None  # a whole agent, which keeps its own V and M while the learner's move on
+    encoded: list[str] = field(default_factory=list)  # the shards whose latents are those of the learner's V
+    explorer: np.ndarray | None = None  # a second controller for `weights`, which seeks what M does not know
+    is_validated: bool = False  # `weights`, as they are now
+    held_out_figures: dict[str, float] = field(default_factory=dict)  # the stage's latest
     search: dict[str, Any] | None = None
 
     @classmethod
@@ -36,17 +40,6 @@ class WorldState:
         for shard in filter(None, (self.held_out, *self.shards)):
             if not run.rollouts_path(shard).is_file():
                 raise UsageError(f"the rollouts {run.rollouts_path(shard)} are missing")
-
-
-def reused(settings: WorldSettings) -> list[str]:
-    """What the run takes from `start.run`."""
-    parts = list(_MADE_BY)[: list(_MADE_BY).index(settings.start.reuse) + 1] if settings.start.run else []
-    return [part for part in parts if part != "memory" or settings.controller.memory]
-
-
-def stages(settings: WorldSettings, round: int) -> list[str]:
-    skipped = [_MADE_BY[part] for part in reused(settings) if round == 0]
-    return [stage for stage in STAGES if stage not in skipped and (stage != "memory" or settings.controller.memory)]
 
 
 def first_state(settings: WorldSettings) -> WorldState:
@@ -60,8 +53,8 @@ def first_state(settings: WorldSettings) -> WorldState:
         raise UsageError(f"{source.path} is not a world-model run")
     reached = WorldState.of(checkpoints.load(source.latest_path))
     for part in reused(settings):
-        if STAGES.index(reached.stage) <= STAGES.index(_MADE_BY[part]):
-            raise UsageError(f"{source.path} has not finished its {_MADE_BY[part]} stage")
+        if STAGES.index(reached.stage) <= STAGES.index(MADE_BY[part]):
+            raise UsageError(f"{source.path} has not finished its {MADE_BY[part]} stage")
         for key, value in theirs.shape_of(part).items():
             if settings.shape_of(part)[key] != value:
                 raise UsageError(f"cannot reuse the {part} of {source.path}: its {key} is {value}, unlike this run's")

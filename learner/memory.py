@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from reverie.experiment import rollouts
 from reverie.experiment.rollouts import Shard
@@ -16,6 +17,7 @@ from reverie.models.vision import draw_z
 
 HORIZONS = (1, 10)  # decisions ahead
 COLUMNS = "mean", "log_variance", "action"
+REWARD_WEIGHT, END_WEIGHT, ACTION_WEIGHT = 0.3, 1, 0.1  # beside the loss on one dimension of z
 
 
 class MemoryLearner:
@@ -25,27 +27,49 @@ class MemoryLearner:
         self.trainer = Trainer("memory", self.network, settings.memory.learning_rate)
 
     def _padded(self, sequences: list[tuple[np.ndarray, ...]]) -> list[Tensor]:
-        """Each column as [sequences, steps, ...], then which steps are real."""
+        """Which steps are real, then each column as [sequences, steps, ...]."""
         lengths = np.array([len(sequence[0]) for sequence in sequences])
         real = np.arange(max(lengths.max(), max(HORIZONS) + 1)) < lengths[:, None]
         padded = []
         for column in zip(*sequences, strict=True):
             padded.append(np.zeros((*real.shape, column[0].shape[1]), np.float32))
             padded[-1][real] = np.concatenate(column)
-        return [torch.from_numpy(array).to(self._device) for array in (*padded, real)]
+        return [torch.from_numpy(array).to(self._device) for array in (real, *padded)]
 
     def _drawn(self, mean: Tensor, log_variance: Tensor, rng: np.random.Generator) -> Tensor:
         return draw_z(
             mean, log_variance, torch.from_numpy(rng.standard_normal(mean.shape, np.float32)).to(self._device)
         )
 
-    def loss(self, z: Tensor, action: Tensor, real: Tensor) -> Tensor:
-        """The mean of -log P(next z | z, a, h), per dimension. It is a density's, so it can be negative."""
-        mixture = self.network.predict(self.network(z[:, :-1], action[:, :-1]), z[:, :-1])
-        return -_mean_where(mixture.log_likelihood(z[:, 1:]), real[:, 1:])
+    def _episodes(self, shards: list[Shard]) -> list[tuple[np.ndarray, ...]]:
+        """COLUMNS and, for a whole world, each decision's reward and whether it ended the episode."""
+        if not self._settings.memory.world:
+            return list(rollouts.episodes(shards, *COLUMNS))
+        most = self._settings.environment.decisions
+        shards = [
+            shard | {"outcome": np.column_stack([shard["reward"], rollouts.ends(shard, most)])} for shard in shards
+        ]
+        return list(rollouts.episodes(shards, *COLUMNS, "outcome"))
+
+    def terms(self, z: Tensor, action: Tensor, real: Tensor, outcome: Tensor | None = None) -> dict[str, Tensor]:
+        """`loss` is the mean of -log P(next z | z, a, h), per dimension. It is a density's, so it can be negative."""
+        h = self.network(z, action)
+        mixture = self.network.predict(h[:, :-1], z[:, :-1])
+        terms = {"loss": -_mean_where(mixture.log_likelihood(z[:, 1:]), real[:, 1:])}
+        if outcome is not None:
+            (reward, ended), predicted = outcome.unbind(-1), self.network.outcome(h)
+            end_losses = binary_cross_entropy_with_logits(predicted.end_logit, ended, reduction="none")
+            terms["reward_error"] = _mean_where((predicted.reward - reward).square()[..., None], real)
+            terms["end_loss"] = _mean_where(end_losses[..., None], real)
+            terms["action_error"] = _mean_where((predicted.next_action[:, :-1] - action[:, 1:]).square(), real[:, 1:])
+        return terms
 
     def losses(self, shards: list[Shard], updates: int, rng: np.random.Generator) -> Iterator[Tensor]:
-        episodes, memory = list(rollouts.episodes(shards, *COLUMNS)), self._settings.memory
+        episodes, memory = self._episodes(shards), self._settings.memory
+        weights = {"loss": 1.0, "end_loss": END_WEIGHT, "action_error": ACTION_WEIGHT}
+        if memory.world:  # whatever the size of the game's rewards
+            variance = float(np.concatenate([shard["reward"] for shard in shards]).var())
+            weights["reward_error"] = REWARD_WEIGHT / (variance or 1)
         lengths = np.array([len(episode[0]) for episode in episodes])
         for _ in range(updates):
             chosen = rng.choice(len(episodes), memory.batch_size, p=lengths / lengths.sum())
@@ -56,27 +80,24 @@ class MemoryLearner:
                 tuple(column[start : start + memory.sequence_steps] for column in episodes[i])
                 for i, start in zip(chosen, starts, strict=True)
             ]
-            mean, log_variance, action, real = self._padded(windows)
-            yield self.loss(self._drawn(mean, log_variance, rng), action, real)
+            real, mean, log_variance, action, *outcome = self._padded(windows)
+            terms = self.terms(self._drawn(mean, log_variance, rng), action, real, *outcome)
+            yield torch.stack([weights[name] * term for name, term in terms.items()]).sum()
 
     @torch.no_grad()
     def check(self, held_out: Shard) -> dict[str, float]:
         """The errors are mean squared errors in z. From each step on, M is fed the real actions and its own means."""
         network = self.network
-        mean, log_variance, action, real = self._padded(list(rollouts.episodes([held_out], *COLUMNS)))
+        real, mean, log_variance, action, *outcome = self._padded(self._episodes([held_out]))
         z = self._drawn(mean, log_variance, np.random.default_rng(0))
         # "Nothing changes" as a density: a Gaussian on the last z, with each dimension's best variance.
         variance = (z[:, 1:] - z[:, :-1])[real[:, 1:]].square().mean(dim=0)
-        figures = {
-            "loss": self.loss(z, action, real),
-            "no_change_loss": (2 * math.pi * math.e * variance).log().mean() / 2,
-        }
+        figures = self.terms(z, action, real, *outcome)
+        figures["no_change_loss"] = (2 * math.pi * math.e * variance).log().mean() / 2
+        if outcome:
+            figures["mean_reward_error"] = outcome[0][..., 0][real].var(correction=0)
 
-        zero = torch.zeros(len(z), self._settings.memory.units, device=self._device)
-        states = [(zero, zero)]
-        for step in range(z.shape[1] - 1):
-            states.append(network.step(mean[:, step], action[:, step], states[-1]))
-        h, c = (torch.stack(part, dim=1).flatten(0, 1) for part in zip(*states, strict=True))
+        h, c = (part.flatten(0, 1) for part in self._states(mean, action))
         guess = mean.flatten(0, 1)
         for ahead in range(1, max(HORIZONS) + 1):
             h, c = network.step(guess, action.roll(1 - ahead, dims=1).flatten(0, 1), (h, c))
@@ -87,13 +108,19 @@ class MemoryLearner:
                     figures[f"{name}_{ahead}"] = _mean_where(errors, real[:, ahead:])
         return {name: float(value) for name, value in figures.items() if value.isfinite()}
 
+    def _states(self, z: Tensor, action: Tensor) -> list[Tensor]:
+        """h and c before each step of [episodes, steps, ...]."""
+        zero = torch.zeros(len(z), self._settings.memory.units, device=self._device)
+        states = [(zero, zero)]
+        for step in range(z.shape[1] - 1):
+            states.append(self.network.step(z[:, step], action[:, step], states[-1]))
+        return [torch.stack(part, dim=1) for part in zip(*states, strict=True)]
+
     @torch.no_grad()
-    def states(self, shard: Shard) -> np.ndarray:
-        """The h that C sees at each decision: what M has made of all the earlier ones."""
-        mean, action, real = self._padded(list(rollouts.episodes([shard], "mean", "action")))
-        h = self.network(mean, action).roll(1, dims=1)
-        h[:, 0] = 0
-        return h[real].cpu().numpy()
+    def states(self, shards: list[Shard]) -> dict[str, np.ndarray]:
+        """z, h and c at each decision. h is what C sees there: what M has made of all the earlier ones."""
+        real, z, action = self._padded(list(rollouts.episodes(shards, "mean", "action")))
+        return {name: part[real].cpu().numpy() for name, part in zip("zhc", (z, *self._states(z, action)), strict=True)}
 
 
 def _mean_where(values: Tensor, real: Tensor) -> Tensor:

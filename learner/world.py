@@ -14,6 +14,7 @@ from reverie.models import controller
 from reverie.models.threads import use_threads
 
 LEAST_RATE = 0.05  # of the learning rate, at the end of annealing
+MOST_STARTS = 8192
 
 
 class WorldLearner:
@@ -59,7 +60,7 @@ class WorldLearner:
         settings = self._settings
         features = np.concatenate([shard["mean"] for shard in latents])
         if self.memory:
-            features = np.hstack([features, np.concatenate([self.memory.states(shard) for shard in latents])])
+            features = np.hstack([features, self.memory.states(latents)["h"]])
         components = settings.controller.components
         basis = controller.principal_basis(features, components) if components else controller.plain_basis(settings)
         if old is None:
@@ -72,6 +73,13 @@ class WorldLearner:
             parameters = controller.refit(settings, old, basis(features), first_layer)
         networks = {name: state["weights"] for name, state in self.get_state().items()}
         return networks | {"basis": basis._asdict(), "controller": parameters}
+
+    def starts(self, latents: list[Shard], rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Real states for dreams to begin in."""
+        assert self.memory
+        states = self.memory.states(latents)
+        rows = rng.permutation(len(states["z"]))[:MOST_STARTS]
+        return {name: part[rows] for name, part in states.items()}
 
     def get_state(self) -> dict[str, Any]:
         return {name: part.trainer.get_state() for name, part in self._parts.items()}

@@ -1,11 +1,14 @@
 """C: a linear map from [z, h] to an action, or the ablation's one hidden layer. Each car has its own parameters."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from reverie.experiment.world_settings import WorldSettings
 
+Array = TypeVar("Array", np.ndarray, Tensor)
 VARIANCE_FLOOR = 0.02  # so that a component which hardly varies is not blown up to unit size
 
 
@@ -31,22 +34,33 @@ def principal_basis(features: np.ndarray, components: int) -> Basis:
     return Basis(features.mean(axis=0), whitening.astype(np.float32))
 
 
-def layers(settings: WorldSettings, parameters: np.ndarray) -> list[np.ndarray]:
+def layers(settings: WorldSettings, parameters: Array) -> list[Array]:
     """Views of [cars, parameters], each [cars, inputs + 1, outputs]."""
-    shapes = settings.layer_shapes
-    parts = np.split(parameters, np.cumsum([rows * columns for rows, columns in shapes])[:-1], axis=1)
-    return [part.reshape(len(parameters), *shape) for part, shape in zip(parts, shapes, strict=True)]
+    ends = np.cumsum([0, *(rows * columns for rows, columns in settings.layer_shapes)]).tolist()
+    return [parameters[:, ends[i] : ends[i + 1]].reshape(-1, *shape) for i, shape in enumerate(settings.layer_shapes)]
 
 
-def affine(layer: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """W x + b, for each car."""
-    return (x[:, None] @ layer[:, :-1])[:, 0] + layer[:, -1]
+class Controllers:
+    """Several Cs, with the basis multiplied into their first layers. Each acts on a batch of its own."""
+
+    def __init__(self, settings: WorldSettings, basis: Basis, parameters: Tensor) -> None:
+        first, *rest = layers(settings, parameters)
+        weight = torch.tensor(basis.axes).to(first) @ first[:, :-1]
+        bias = first[:, -1:] - torch.tensor(basis.centre).to(first)[None] @ weight
+        self._first, self._rest = (weight, bias), [(layer[:, :-1], layer[:, -1:]) for layer in rest]
+
+    def __call__(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """W [z, h] + b, from [controllers, batch, features]. Returns the last layer's outputs, and the first's."""
+        outputs = first_layer = self._first[1].baddbmm(features, self._first[0])
+        for weight, bias in self._rest:
+            outputs = bias.baddbmm(outputs.tanh(), weight)
+        return outputs, first_layer
 
 
-def to_action(outputs: np.ndarray) -> np.ndarray:
+def to_action(outputs: Tensor) -> Tensor:
     """Steering is tanh, gas (tanh + 1) / 2, and brake tanh clipped at 0."""
-    steering, gas, brake = np.tanh(outputs).T
-    return np.stack([steering, (gas + 1) / 2, brake.clip(0)], axis=1).astype(np.float32)
+    steering, gas, brake = outputs.tanh().unbind(-1)
+    return torch.stack([steering, (gas + 1) / 2, brake.relu()], dim=-1)
 
 
 def refit(settings: WorldSettings, parameters: np.ndarray, inputs: np.ndarray, first_layer: np.ndarray) -> np.ndarray:

@@ -39,13 +39,13 @@ class Drivers:
     def __init__(self, model: WorldModel, seats: int, noise: float = 0) -> None:
         self._model, self._settings, self._noise = model, model.settings, noise
         self._parameters = np.zeros((seats, self._settings.parameter_count), np.float32)
-        self._state = np.zeros((2, seats, self._settings.memory.units), np.float32)  # h and c
-        self._wander = np.zeros((seats, ACTIONS))
+        self.state = np.zeros((2, seats, self._settings.memory.units), np.float32)  # h and c
+        self._wander = np.zeros((seats, ACTIONS), np.float32)
         self._rngs = [np.random.default_rng(0)] * seats
 
     def begin(self, seat: int, parameters: np.ndarray, seed: int) -> None:
         self._parameters[seat] = parameters
-        self._state[:, seat] = self._wander[seat] = 0
+        self.state[:, seat] = self._wander[seat] = 0
         self._rngs[seat] = np.random.default_rng([seed, 1])  # not the stream that lays the track out
 
     def _normal(self, seats: list[int], size: int) -> np.ndarray:
@@ -58,20 +58,18 @@ class Drivers:
         z, log_variance = model.vision.encode(torch.from_numpy(pictures))
         if settings.controller.sample_z:
             z = draw_z(z, log_variance, torch.from_numpy(self._normal(seats, z.shape[1])))
-        h, c = torch.from_numpy(self._state[:, seats])
+        h, c = torch.from_numpy(self.state[:, seats])
         features = torch.cat([z, h], dim=1) if model.memory else z
-        first, *second = controller.layers(settings, self._parameters[seats])
-        outputs = first_layer = controller.affine(first, model.basis(features.numpy()))
-        if second:
-            outputs = controller.affine(second[0], np.tanh(first_layer))
+        controllers = controller.Controllers(settings, model.basis, torch.from_numpy(self._parameters[seats]))
+        outputs, first_layer = (part[:, 0] for part in controllers(features[:, None]))
         if self._noise:
             kept = np.exp(-settings.environment.action_repeat / NOISE_STEPS)
             self._wander[seats] = kept * self._wander[seats] + np.sqrt(1 - kept**2) * self._normal(seats, ACTIONS)
-            outputs = outputs + self._noise * self._wander[seats]
+            outputs = outputs + self._noise * torch.from_numpy(self._wander[seats])
         actions = controller.to_action(outputs)
         if model.memory:
-            self._state[:, seats] = torch.stack(model.memory.step(z, torch.from_numpy(actions), (h, c))).numpy()
-        return actions, first_layer
+            self.state[:, seats] = torch.stack(model.memory.step(z, actions, (h, c))).numpy()
+        return actions.numpy(), first_layer.numpy()
 
 
 class CarAgent:
@@ -104,3 +102,13 @@ class CarAgent:
             self._action = self._drivers.act([0], car_views.picture(frame, self.settings.picture)[None])[0][0]
         self._steps += 1
         return self._action.copy()
+
+    def memory_state(self) -> torch.Tensor:
+        """M's h and c, as they will be at the next decision: [2, 1, units]."""
+        return torch.tensor(self._drivers.state)
+
+    def act_in_dream(self, observation: np.ndarray) -> np.ndarray:
+        """C alone, on the [z, h] that `reverie/Dream-v0` gives."""
+        parameters, features = (torch.tensor(x[None], dtype=torch.float32) for x in (self.parameters, observation))
+        outputs, _ = controller.Controllers(self.settings, self.model.basis, parameters)(features[None])
+        return controller.to_action(outputs)[0, 0].numpy()

@@ -1,4 +1,4 @@
-"""M: an LSTM whose head gives a mixture of Gaussians for each dimension of the next z."""
+"""M: an LSTM whose head gives a mixture of Gaussians for each dimension of the next z, and may give the rest."""
 
 import math
 from typing import NamedTuple
@@ -36,6 +36,14 @@ class Mixture(NamedTuple):
         return mean + log_sigma.exp() * math.sqrt(temperature) * normal
 
 
+class Outcome(NamedTuple):
+    """With the mixture, this is the paper's P(x, r, a, d | x, a, h)."""
+
+    reward: Tensor
+    end_logit: Tensor
+    next_action: Tensor
+
+
 class Memory(nn.Module):
     def __init__(self, settings: WorldSettings) -> None:
         super().__init__()
@@ -43,6 +51,9 @@ class Memory(nn.Module):
         self._residual, self._shape = memory.residual, (3, memory.mixtures, latents)
         self.lstm = nn.LSTM(latents + ACTIONS, memory.units, batch_first=True)
         self.head = nn.Linear(memory.units, math.prod(self._shape))
+        if memory.world:
+            self.world_head = nn.Linear(memory.units, 2 + ACTIONS)
+            self.world_head.bias.data[1] = -math.log(settings.environment.decisions)  # about one end per episode
         self.lstm.get_parameter("bias_hh_l0").requires_grad_(False).zero_()  # the paper's LSTM has one bias
 
     def forward(self, z: Tensor, action: Tensor) -> Tensor:
@@ -57,3 +68,8 @@ class Memory(nn.Module):
         """P(next z), from the h that has taken in this z and its action."""
         logits, means, log_sigmas = self.head(h).unflatten(-1, self._shape).unbind(-3)
         return Mixture(logits, means + z[..., None, :] if self._residual else means, log_sigmas.clamp(*LOG_SIGMA_RANGE))
+
+    def outcome(self, h: Tensor) -> Outcome:
+        """What came of the action that this h has taken in."""
+        outputs = self.world_head(h)
+        return Outcome(outputs[..., 0], outputs[..., 1], outputs[..., 2:])

@@ -72,7 +72,9 @@ class Progress:
             f"{duration(status.seconds)} ({', or '.join(ends)})" if ends else duration(status.seconds),
             f"{status.steps:,} steps ({steps_per_second:,.0f}/s)",
             f"{status.updates:,} updates ({updates_per_second:,.0f}/s)",
-            f"training score {score(status.recent_score)}",
+            f"training score {score(status.recent_score)}"
+            if status.dream_score is None
+            else f"dream score {score(status.dream_score)}  real score {score(status.recent_score)}",
         ]
         doing = ": ".join(filter(None, (status.stage, status.reason)))
         if self._live:

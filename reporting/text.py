@@ -15,6 +15,7 @@ def score(value: float | None) -> str:
 
 def describe(status: Status) -> str:
     played = "recent games, at the training epsilon" if status.replay else "the last population's mean"
+    played = played if status.dream_score is None else "the last real games"
     rows = {
         "game": status.game,
         "state": f"{status.state}: {status.reason}" if status.reason else status.state,
@@ -25,6 +26,7 @@ def describe(status: Status) -> str:
         "replay": status.replay and f"{status.replay['size']:,} steps in {status.replay['bytes'] / 1e6:,.1f} MB",
         "stage": status.stage,
         "training score": f"{score(status.recent_score)} ({played})",
+        "dream score": status.dream_score is not None and f"{score(status.dream_score)} (the last population's mean)",
         "best score": f"{score(status.best_score)} (validation: {status.protocol})",
     }
     return "\n".join(f"{name:<16}{value}" for name, value in rows.items() if value)

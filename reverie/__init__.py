@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 if TYPE_CHECKING:
+    from reverie.dreaming import dream
     from reverie.experiment.errors import RunFailedError, UsageError
     from reverie.experiment.run_folder import Run
     from reverie.playing import evaluate, load
     from reverie.training import resume, train
 
-__all__ = ["Run", "RunFailedError", "UsageError", "evaluate", "load", "resume", "train"]
+__all__ = ["Run", "RunFailedError", "UsageError", "dream", "evaluate", "load", "resume", "train"]
 
 _CAR_RACING = gymnasium.spec("CarRacing-v3")
 gymnasium.register(
@@ -24,12 +25,14 @@ gymnasium.register(
     max_episode_steps=_CAR_RACING.max_episode_steps,
     reward_threshold=_CAR_RACING.reward_threshold,
 )
+gymnasium.register("reverie/Dream-v0", "reverie.dreaming:make_dream_env")
 
 # Loaded on first use, so that `reverie --help` and `reverie status` wait for neither PyTorch nor Ray.
 _MODULES = {
     "Run": "experiment.run_folder",
     "RunFailedError": "experiment.errors",
     "UsageError": "experiment.errors",
+    "dream": "dreaming",
     "evaluate": "playing",
     "load": "playing",
     "resume": "training",

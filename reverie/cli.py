@@ -50,6 +50,10 @@ def _eval(as_json: bool, **options: Any) -> None:
         print("Scores:", *(f"{score:.0f}" for score in result.scores))
 
 
+def _dream(**options: Any) -> None:
+    print(f"Wrote {reverie.dream(**options)}")
+
+
 def _presets(name: str | None) -> None:
     from reverie.experiment import presets
 
@@ -114,8 +118,13 @@ def _parser() -> tuple[_Parser, list[str]]:
     evaluate.add_argument("--seed", metavar="N", default=0, help="the first game's seed (default: 0)")
     evaluate.add_argument("--epsilon", metavar="E", help="the chance of a random action (default: the run's)")
     evaluate.add_argument("--sticky", metavar="P", help="the chance of a sticky action (default: the run's)")
-    evaluate.add_argument("--checkpoint", metavar="WHICH", default="best", help="best (default) or latest")
-    for sub in (resume, status, evaluate):
+    dream = command("dream", _dream, "film a world model's controller in its dream, beside the real game")
+    dream.add_argument("--out", metavar="FILE", help="an .mp4 or a .gif (default: dream.mp4 in the run folder)")
+    dream.add_argument("--temperature", metavar="T", help="higher is wilder (default: the run's)")
+    dream.add_argument("--seed", metavar="N", default=0, help="of the track and the dream (default: 0)")
+    for sub in (evaluate, dream):
+        sub.add_argument("--checkpoint", metavar="WHICH", default="best", help="best (default) or latest")
+    for sub in (resume, status, evaluate, dream):
         sub.add_argument("run", metavar="RUN", help="the run folder")
     for sub in (status, evaluate):
         sub.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")

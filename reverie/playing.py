@@ -25,7 +25,7 @@ class _Options(Section):
     episodes: Count = Field(1, le=1_000_000)
 
 
-def _weights(run: Run, settings: Settings, checkpoint: str) -> dict[str, Any]:
+def saved_weights(run: Run, settings: Settings, checkpoint: str) -> dict[str, Any]:
     if checkpoint not in ("best", "latest"):
         raise unknown("checkpoint", checkpoint, ("best", "latest"))
     if checkpoint == "best" and (run.best_path.exists() or run.status().best_score is not None):
@@ -49,7 +49,7 @@ def _open(run: str | os.PathLike[str], options: _Options, checkpoint: str) -> tu
     changes = {key: value for key, value in changes.items() if value is not None}
     if changes and not isinstance(settings, DQNSettings):
         raise UsageError("epsilon and sticky are for DQN runs")
-    return presets.changed(settings, changes), _weights(folder, settings, checkpoint)
+    return presets.changed(settings, changes), saved_weights(folder, settings, checkpoint)
 
 
 def load(

@@ -30,10 +30,12 @@ RESUME_KEYS = {
     ),
     "world-model": (
         *_ALWAYS_RESUMABLE,
+        "dream.temperature",
         "evolution.workers",
         "evolution.least_tracks",
         "evolution.most_tracks",
         "memory.learning_rate",
+        "rounds",
         "validation.period_generations",
         "vision.learning_rate",
     ),
@@ -48,11 +50,21 @@ def _find_game(algorithm: str, text: str) -> Game:
     return Game(CAR_RACING, "", {})
 
 
+def _changes(kind: type[Settings], set: Mapping[str, Any], options: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The options that have a name of their own beat `set`."""
+    return presets.flatten(kind, set) | {key: value for key, value in (options or {}).items() if value is not None}
+
+
 def new_settings(
-    algorithm: str, game: str, preset: str | None, config: str | os.PathLike[str] | None, changes: Mapping[str, Any]
+    algorithm: str,
+    game: str,
+    preset: str | None,
+    config: str | os.PathLike[str] | None,
+    set: Mapping[str, Any],
+    options: Mapping[str, Any] | None = None,
 ) -> Settings:
     kind, found = presets.kind_of(algorithm), _find_game(algorithm, game)
-    changes = presets.flatten(kind, changes)
+    changes = _changes(kind, set, options)
     tree = yaml_text.read_mapping(Path(config)) if config is not None else {}
     if tree.get("algorithm", algorithm) != algorithm:
         raise UsageError(f"{config} has settings for {tree['algorithm']}, not for {algorithm}")
@@ -72,14 +84,14 @@ def new_settings(
         late["replay.shards"] = min(settings.actors.emulators, 1 + (machine.cores() - 1) // CORES_PER_SHARD)
     if isinstance(settings, WorldSettings) and settings.start.run:
         late["start.run"] = os.fspath(Run(settings.start.run))
-        late["rounds"] = settings.rounds if "rounds" in file | changes else 1
+        late["rounds"] = settings.rounds if "rounds" in file | changes or settings.in_dreams else 1
     return presets.changed(settings, late)
 
 
-def resumed_settings(run: Run, changes: Mapping[str, Any]) -> Settings:
+def resumed_settings(run: Run, set: Mapping[str, Any], options: Mapping[str, Any]) -> Settings:
     settings = presets.read(run.config_path)
-    allowed = RESUME_KEYS[settings.algorithm]
-    for key in presets.flatten(type(settings), changes):
+    allowed, changes = RESUME_KEYS[settings.algorithm], _changes(type(settings), set, options)
+    for key in changes:
         if not key.startswith("limits.") and key not in allowed:
             raise UsageError(f"{key} cannot change on resume; these can: {', '.join(sorted(allowed))}")
     return presets.changed(settings, changes)
@@ -116,6 +128,9 @@ def saved_checkpoints(run: Run, settings: Settings) -> tuple[checkpoints.State |
         return None, None
     checkpoints.check_fits(latest, settings, run.config_path)
     if not isinstance(settings, DQNSettings):
+        assert isinstance(settings, WorldSettings)
+        if latest["round"] >= settings.rounds:
+            raise UsageError(f"rounds cannot be {settings.rounds}: the run is in round {latest['round'] + 1}")
         world_state.WorldState.of(latest).check_files(run)
         return latest, best
     for shard, state in latest["shards"].items():

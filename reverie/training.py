@@ -20,12 +20,6 @@ from reverie.reporting.text import describe
 JOBS: dict[str, type[Job]] = {"dqn": DQNJob, "world-model": WorldJob}
 
 
-def _changes(algorithm: str, set: Mapping[str, Any] | None, options: dict[str, Any]) -> dict[str, Any]:
-    """The options that have a name of their own beat `set`."""
-    given = {key: value for key, value in options.items() if value is not None}
-    return presets.flatten(presets.kind_of(algorithm), set or {}) | given
-
-
 def _limits(**limits: float | None) -> dict[str, Any]:
     return {f"limits.{name}": value for name, value in limits.items()}
 
@@ -59,7 +53,7 @@ def train(
         raise UsageError("--reuse needs --from, the run to copy from")
     options = {"seed": seed, "start.run": start_from and os.fspath(start_from), "start.reuse": reuse}
     options |= _limits(steps=steps, minutes=minutes, until_score=until_score)
-    settings = preflight.new_settings(algorithm, game, preset, config, _changes(algorithm, set, options))
+    settings = preflight.new_settings(algorithm, game, preset, config, set or {}, options)
     preflight.check(settings, address)
     folder = Run.named(settings.game.rpartition("/")[2].lower()) if run is None else Run(run)
     replay = {"size": 0, "bytes": 0} if algorithm == "dqn" else None
@@ -87,7 +81,7 @@ def resume(
     folder = Run.open(run)
     with folder.hold():
         limits = _limits(steps=steps, minutes=minutes, until_score=until_score)
-        settings = preflight.resumed_settings(folder, _changes(presets.read(folder.config_path).algorithm, set, limits))
+        settings = preflight.resumed_settings(folder, set or {}, limits)
         latest, best = preflight.saved_checkpoints(folder, settings)
         preflight.check(settings, address, has_checkpoint=latest is not None)
         status = folder.status()
@@ -95,7 +89,8 @@ def resume(
         progress = Progress(settings.limits, quiet)
         # A run that was killed at its limit still owes its last updates and its closing validation.
         if status.state == "finished" and (reason := reached_limit(settings, status, best)):
-            progress.say(f"Nothing to do: {reason}. Give a higher --steps, --minutes or --until-score to go on.")
+            higher = "--set rounds=N" if "round" in reason else "--steps, --minutes or --until-score"
+            progress.say(f"Nothing to do: {reason}. Give a higher {higher} to go on.")
             return folder
         write_atomically(folder.config_path, presets.to_yaml(settings).encode())
         progress.say(f"Resuming {settings.game} ({settings.protocol}) in {folder.path}")

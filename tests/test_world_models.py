@@ -77,10 +77,10 @@ def test_the_loss_of_m_is_bounded_and_ignores_padding():
     learner = MemoryLearner(world_settings(), CPU)
     z, action = torch.randn(2, 9, world_settings().vision.latents), torch.rand(2, 9, 3)
     real = (torch.arange(9) < 5).expand(2, -1)
-    torch.testing.assert_close(learner.loss(z, action, real), learner.loss(z[:, :5], action[:, :5], real[:, :5]))
+    torch.testing.assert_close(learner.terms(z, action, real), learner.terms(z[:, :5], action[:, :5], real[:, :5]))
     learner.network.head.weight.data.zero_()
     learner.network.head.bias.data.view(3, -1).copy_(torch.tensor([[0], [0], [-1e4]]))  # certain that nothing changes
-    assert -6 < learner.loss(torch.zeros_like(z), action, real) < -5
+    assert -6 < learner.terms(torch.zeros_like(z), action, real)["loss"] < -5
 
 
 def test_stepping_m_equals_running_it_over_a_sequence():
@@ -93,7 +93,7 @@ def test_stepping_m_equals_running_it_over_a_sequence():
         seen.append(state[0][0])
         state = learner.network.step(z[step, None], action[step, None], state)
     shard = {"mean": z.numpy(), "action": action.numpy(), "lengths": np.array([7, 13])}
-    np.testing.assert_allclose(learner.states(shard), torch.stack(seen).detach(), atol=1e-6)
+    np.testing.assert_allclose(learner.states([shard])["h"], torch.stack(seen).detach(), atol=1e-6)
 
 
 def test_m_learns_a_world_that_actions_move_and_beats_nothing_changes():
@@ -127,8 +127,8 @@ def test_a_loss_that_is_not_finite_names_its_cause_and_is_never_saved():
 
 
 def test_the_papers_action():
-    actions = controller.to_action(np.arctanh([[0.5, 0.5, 0.5], [-0.5, -0.5, -0.5]]))
-    np.testing.assert_allclose(actions, [[0.5, 0.75, 0.5], [-0.5, 0.25, 0]])
+    actions = controller.to_action(torch.tensor([[0.5, 0.5, 0.5], [-0.5, -0.5, -0.5]]).atanh())
+    np.testing.assert_allclose(actions, [[0.5, 0.75, 0.5], [-0.5, 0.25, 0]], atol=1e-6)
 
 
 @pytest.mark.parametrize("preset", ["default", "v-hidden"])
@@ -137,10 +137,12 @@ def test_a_controller_carries_over_to_new_features(preset):
     inputs = settings.layer_shapes[0][0] - 1
     old, seen = rng.normal(size=settings.parameter_count), rng.normal(size=(500, inputs))
     first, *rest = controller.layers(settings, old[None])
-    outputs = controller.affine(first, seen)
+    outputs = seen @ first[0, :-1] + first[0, -1]
     features = seen @ np.linalg.qr(rng.normal(size=(settings.feature_count, inputs)))[0].T * 3 + 1
     basis = controller.principal_basis(features, inputs)
     np.testing.assert_allclose(np.cov(basis(features), rowvar=False), np.eye(inputs), atol=0.02)
-    new_first, *new_rest = controller.layers(settings, controller.refit(settings, old, basis(features), outputs)[None])
-    np.testing.assert_allclose(controller.affine(new_first, basis(features)), outputs, atol=1e-4)
+    new = controller.refit(settings, old, basis(features), outputs)[None]
+    _, carried = controller.Controllers(settings, basis, torch.tensor(new))(torch.tensor(features[None]))
+    np.testing.assert_allclose(carried[0], outputs, atol=1e-4)
+    _, *new_rest = controller.layers(settings, new)
     np.testing.assert_equal(new_rest, rest)

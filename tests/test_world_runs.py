@@ -11,7 +11,8 @@ from helpers import TINY_WORLD, metrics, reverie_command, start, tiny_world_comm
 import reverie
 from reverie.cluster import runtime
 from reverie.experiment import checkpoints
-from reverie.experiment.world_state import STAGES
+
+STAGES = "collect", "vision", "encode", "memory", "evolve"
 
 
 @pytest.fixture(scope="module")

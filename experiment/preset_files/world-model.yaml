@@ -22,11 +22,13 @@ default:
       batch_size: 64
       learning_rate: 1.5e-3
       updates: 5_000
+      rounds: null
       share: 0.12
     memory:
       units: 64
       mixtures: 3
       residual: true
+      world: false
       sequence_steps: 48
       batch_size: 16
       learning_rate: 3e-3
@@ -34,6 +36,7 @@ default:
       share: 0.04
     controller: {memory: true, sample_z: false, hidden: 0, components: 32}
     evolution:
+      fitness: real
       workers: auto
       population: 32
       sigma: 0.07
@@ -44,6 +47,7 @@ default:
       averaging: 8
       early_generations: 50
       share: 0.12
+    dream: {temperature: 1, decisions: 64, rollouts: 16, generations: 60, curiosity: 0}
     learner: {device: auto, threads: auto, anneal: true}
     validation: {games: 48, period_generations: 25}
 
@@ -93,3 +97,26 @@ v-hidden:
   base: v-only
   settings:
     controller: {hidden: 40}
+
+iterative:
+  about: Collect with C, train V and M, evolve C in the dream alone, and repeat
+  base: default
+  settings:
+    limits: {generations: null}
+    rounds: 10
+    collect: {rollouts: 64, shard_rollouts: 8, share: 0.1}
+    vision: {kl_floor: 40, updates: 2_500, rounds: 4, share: 0.2}
+    memory: {units: 128, world: true, updates: 2_500, share: 0.3}
+    evolution: {fitness: dream, least_tracks: 2, most_tracks: 2, share: 0.25}
+    validation: {games: 24, period_generations: null}
+
+dream:
+  about: Collect once with random controllers, train V and M, and evolve C in the dream alone
+  base: iterative
+  settings:
+    rounds: 1
+    collect: {rollouts: 1_600, shard_rollouts: 16}
+    vision: {updates: 8_000}
+    memory: {updates: 15_000}
+    dream: {generations: 250}
+    validation: {games: 32, period_generations: 25}

@@ -1,0 +1,56 @@
+"""The fitness of candidates inside M. No real game is played here."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reverie.experiment.scores import Scores
+from reverie.models import controller
+from reverie.models.dream import Dream, Noise
+from reverie.models.drivers import WorldModel
+
+CPU_BATCH = 1024  # dreams; more leave the processor's cache
+
+
+class Dreams:
+    def __init__(self, model: WorldModel, starts: dict[str, np.ndarray], device: torch.device) -> None:
+        """`starts` has the z, h and c of real states, a row for each."""
+        assert model.memory
+        self._settings, self._basis, self._device = model.settings, model.basis, device
+        self._memory = copy.deepcopy(model.memory).to(device)
+        self._starts = [torch.tensor(starts[name], device=device) for name in "zhc"]
+
+    def track(self, seed: int) -> tuple[list[Tensor], Noise]:
+        """What a seed stands for: some starts, each [rollouts, ...], and noise [decisions, rollouts, latents]."""
+        dream, rng = self._settings.dream, np.random.default_rng(seed)
+        rows = torch.as_tensor(rng.integers(len(self._starts[0]), size=dream.rollouts), device=self._device)
+        noise = Noise.draw(rng, dream.decisions, dream.rollouts, self._settings.vision.latents, device=self._device)
+        return [part[rows] for part in self._starts], noise
+
+    @torch.inference_mode()
+    def returns(self, parameters: np.ndarray, starts: list[Tensor], noise: Noise, curiosity: float = 0) -> Tensor:
+        """[candidates, rollouts]. Each reward counts by the chance that the episode has not ended before it."""
+        settings, count = self._settings, len(parameters)
+        controllers = controller.Controllers(settings, self._basis, torch.tensor(parameters).to(starts[0]))
+        dream = Dream(self._memory, settings.dream.temperature, *(part.expand(count, -1, -1) for part in starts))
+        total, alive = torch.zeros_like(dream.z[..., 0]), torch.ones_like(dream.z[..., 0])
+        for uniform, normal in zip(*noise, strict=True):
+            dream.step(controller.to_action(controllers(dream.features)[0]), Noise(uniform, normal))
+            reward, end_logit, _ = self._memory.outcome(dream.h)
+            total += alive * (reward + curiosity * dream.surprise() if curiosity else reward)
+            alive *= (-end_logit).sigmoid()
+        return total
+
+    def score(self, parameters: np.ndarray, seeds: np.ndarray, curiosity: float = 0) -> Scores:
+        """Score i is the mean return of parameters[i] on the track of seeds[i], scaled to a whole episode's length."""
+        dream, scores = self._settings.dream, np.empty(len(seeds))
+        together = max(1, CPU_BATCH // dream.rollouts) if self._device.type == "cpu" else len(seeds)
+        for seed in np.unique(seeds):
+            track, rows = self.track(seed), np.flatnonzero(seeds == seed)
+            for batch in np.split(rows, range(together, len(rows), together)):
+                scores[batch] = self.returns(parameters[batch], *track, curiosity).mean(dim=1).cpu().numpy()
+        scale = self._settings.environment.decisions / dream.decisions
+        steps = len(seeds) * dream.rollouts * dream.decisions
+        return Scores((scores * scale).tolist(), steps, f"dreams at temperature {dream.temperature:g}")
