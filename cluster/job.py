@@ -2,20 +2,24 @@
 
 import math
 import time
-from contextlib import closing
-from typing import Any, Generic, TypeVar
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from reverie.cluster import runtime
 from reverie.cluster.signals import StopRequest
 from reverie.experiment import checkpoints
-from reverie.experiment.errors import RunFailedError
+from reverie.experiment.errors import RoleLostError, RunFailedError
 from reverie.experiment.metrics import MetricsLog
 from reverie.experiment.run_folder import Run, Status
 from reverie.experiment.scores import Scores
 from reverie.experiment.settings import Settings
 from reverie.reporting.progress import Progress
 
+if TYPE_CHECKING:
+    from reverie.cluster.gauges import Gauges
+
 S = TypeVar("S", bound=Settings)
+MOST_DEATHS = 5  # of one role, with no progress between them
 
 
 def reached_limit(settings: Settings, status: Status, best: dict[str, Any] | None) -> str:
@@ -45,6 +49,8 @@ class Job(Generic[S]):
         self._budget_seconds = (settings.limits.minutes or math.inf) * 60
         self._stop = StopRequest()
         self._trained = False
+        self._gauges: Gauges | None = None
+        self._deaths: dict[str, tuple[int, tuple]] = {}  # each role's in a row, and how far the run had got
 
     def _work(self) -> None:
         """Trains until a limit or a signal, and leaves a checkpoint."""
@@ -58,6 +64,9 @@ class Job(Generic[S]):
             try:
                 self._publish()
                 with runtime.connect(address) as dashboard:
+                    from reverie.cluster.gauges import Gauges  # imports Ray
+
+                    self._gauges = Gauges(self._run.path.name)
                     self._stop.listen()
                     if dashboard:
                         self._progress.say(f"Ray dashboard: {dashboard} (token: ray get-auth-token)")
@@ -75,8 +84,10 @@ class Job(Generic[S]):
                     raise RunFailedError(str(error)) from error
                 raise
             finally:
-                self._publish()
-                self._log("end", state=status.state, reason=status.reason)
+                self._gauges = None
+                with suppress(*[OSError] * (status.state == "failed")):  # a full disk must not hide the first cause
+                    self._publish()
+                    self._log("end", state=status.state, reason=status.reason)
 
     def _seconds(self) -> float:
         return time.monotonic() - self._clock_origin
@@ -88,12 +99,40 @@ class Job(Generic[S]):
         self._status.seconds = round(self._seconds(), 3)
         self._run.write_status(self._status)
         self._progress.show(self._status)
+        if gauges := self._gauges:
+            gauges.set("steps", self._status.steps)
+            gauges.set("steps_per_second", self._progress.rates[0])
+            gauges.set("updates_per_second", self._progress.rates[1])
+            gauges.set("score", self._status.recent_score, kind="training")
+            gauges.set("score", self._status.best_score, kind="best")
+            gauges.set("restarts", self._status.restarts)
 
-    def _on_wait(self, reason: str) -> None:
-        if self._stop.signal_name and not self._trained:
-            raise KeyboardInterrupt  # there is nothing new to save
+    def _gauge(self, name: str, value: float | None, **labels: str) -> None:
+        assert self._gauges
+        self._gauges.set(name, value, **labels)
+
+    def _on_wait(self, reason: str, has_no_node: bool = False) -> None:
+        if self._stop.signal_name and (has_no_node or not self._trained):
+            raise KeyboardInterrupt  # there is nothing new to save, or nobody to ask for it
+        if has_no_node and self._seconds() >= self._budget_seconds:
+            raise RunFailedError(f"the time is up, and {reason}")
         self._status.reason = reason or self._status.reason
         self._publish()
+
+    def _progress_mark(self) -> tuple:
+        """Grows as the run gets further."""
+        raise NotImplementedError
+
+    def _record_loss(self, loss: RoleLostError) -> None:
+        """Raises if the role keeps being lost while the run gets no further."""
+        count, furthest = self._deaths.get(loss.role, (0, ()))
+        count = 1 if self._progress_mark() > furthest else count + 1
+        self._deaths[loss.role] = count, max(furthest, self._progress_mark())
+        if count == MOST_DEATHS:
+            raise RunFailedError(f"{MOST_DEATHS} times with no progress between them, {loss}") from loss
+        self._status.restarts += 1
+        self._progress.say(f"Restarting the {loss.role}, which {loss.what}")
+        self._log("restart", role=loss.role, cause=str(loss))
 
     def _stamp(self) -> dict[str, Any]:
         return {"steps": self._status.steps, "settings": self._settings.fixed}
@@ -113,5 +152,5 @@ class Job(Generic[S]):
             + ("" if dream_score is None else f"; in its dream {dream_score:,.1f}")
         )
         if self._best is None or scores.lower_bound >= self._best["lower_bound"]:
-            checkpoints.save(self._run.best_path, policy | figures)
+            checkpoints.replace(self._run.best_path, policy | figures)
             self._best, self._status.best_score = figures, scores.mean

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from reverie.experiment.dqn_settings import DQNSettings
-from reverie.experiment.errors import RunFailedError
 from reverie.experiment.world_settings import WorldSettings
 
 LEAST_EMULATORS = 4  # per actor, under `auto`: fewer would waste the batched inference
+LEAST_EPISODES = 2  # in a worker's share
+LONG_JOB = 5  # the time that a start or a long job may take, in `hung_seconds`
 MOST_LEARNER_THREADS = 8  # these networks gain nothing from more
 
 
@@ -19,9 +20,7 @@ class Placement:
 
 
 def learner_gpus(device: str, free_gpus: int) -> int:
-    if device == "cuda" and not free_gpus:
-        raise RunFailedError("learner.device is cuda, but the Ray cluster has no free GPU")
-    return int(free_gpus > 0 and device != "cpu")
+    return int(device == "cuda" or (device == "auto" and free_gpus > 0))
 
 
 def world_learner_threads(settings: WorldSettings, driver_cores: int) -> int:
@@ -30,14 +29,26 @@ def world_learner_threads(settings: WorldSettings, driver_cores: int) -> int:
     return min(MOST_LEARNER_THREADS, driver_cores) if threads == "auto" else threads
 
 
+def most_actors(settings: DQNSettings) -> int:
+    count = settings.actors.count
+    return max(1, settings.actors.emulators // LEAST_EMULATORS) if count == "auto" else count
+
+
+def most_workers(settings: WorldSettings) -> int:
+    """Under `auto`, more would each get too few episodes to batch."""
+    evolution = settings.evolution
+    episodes = evolution.population * (evolution.most_tracks // (1 + evolution.heats) or 1)
+    return max(1, episodes // LEAST_EPISODES) if evolution.workers == "auto" else evolution.workers
+
+
 def place(settings: DQNSettings, free_cpus: int, free_gpus: int, driver_cores: int) -> Placement:
-    """A learner without a GPU sits with the shards, on the driver's node."""
+    """A learner without a GPU sits on the driver's node."""
     gpus = learner_gpus(settings.learner.device, free_gpus)
     actors = settings.actors.count
     if actors == "auto":
         # A learner on the CPU needs several cores for each one that feeds it; a GPU takes all that it can get.
         spare = free_cpus - 2 if gpus else free_cpus // 4
-        actors = max(1, min(spare, settings.actors.emulators // LEAST_EMULATORS))
+        actors = max(1, min(spare, most_actors(settings)))
     threads = settings.learner.threads
     if threads == "auto":
         threads = max(1, min(MOST_LEARNER_THREADS, driver_cores - min(actors, driver_cores // 4) - 1))

@@ -2,30 +2,29 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import ray
 
-from reverie.cluster.crew import Crew, Handle, Ref
+from reverie.cluster.crew import EXPLAIN_SECONDS, Crew, Handle, OnWait, Ref
+from reverie.cluster.placement import LEAST_EPISODES, LONG_JOB, most_workers
 from reverie.cluster.world_roles import WorkerRole
-from reverie.experiment.errors import RunFailedError
+from reverie.experiment.errors import RoleLostError
 from reverie.experiment.rollouts import Shard
 from reverie.experiment.scores import Scores
 from reverie.experiment.world_settings import WorldSettings
 
 MOST_EPISODES = 64  # in one share
-LEAST_EPISODES = 2
-MOST_DEATHS = 5  # on one share
 SLOW_FACTOR, SLOW_SECONDS = 2, 2  # a share is also given to an idle worker after this, beside the longest finished
-HUNG_SECONDS, HUNG_SECONDS_PER_STEP = 120, 0.005  # a worker is restarted after this; a step takes a twentieth of that
+HUNG_SECONDS_PER_STEP, HUNG_SECONDS_PER_DREAM_STEP = 5e-3, 2e-4  # about twenty times the usual
+STAFFING_SECONDS = 10  # between looks at the cluster's size
 
 
 class _Share(NamedTuple):
-    episodes: int
     arguments: tuple
+    extra_seconds: float  # that it may take beyond `hung_seconds`
 
 
 class _Call(NamedTuple):
@@ -35,53 +34,80 @@ class _Call(NamedTuple):
 
 
 class Pool:
-    def __init__(self, crew: Crew, settings: WorldSettings, on_wait: Callable[[str], None], gpus: float = 0) -> None:
-        """`on_wait` is called about every second of a wait, and may raise to end it.
-
-        The first worker gets `gpus`, and with any it does all the dreaming.
-        """
-        self._crew, self._settings, self._on_wait = crew, settings, on_wait
-        free, wanted = crew.free("CPU"), settings.evolution.workers
-        count = max(1, free) if wanted == "auto" else wanted
-        # CPUs are reserved only where there are enough, or some workers would wait for ever.
-        options: dict[str, Any] = {"num_cpus": int(count <= free), "scheduling_strategy": "SPREAD", "max_restarts": -1}
-        self.workers = [
-            crew.create(WorkerRole, f"worker-{i}", settings, own > 0, num_gpus=own, **options)
-            for i, own in enumerate([gpus] + [0] * (count - 1))
-        ]
-        self._dreamers = self.workers[:1] if gpus else self.workers
+    def __init__(
+        self,
+        crew: Crew,
+        settings: WorldSettings,
+        on_wait: OnWait,
+        on_loss: Callable[[RoleLostError], None],
+        gpus: float = 0,
+    ) -> None:
+        """`on_loss` is told of each worker that is replaced. With `gpus`, the first worker does all the dreaming."""
+        self._crew, self._settings, self._on_wait, self._on_loss, self._gpus = crew, settings, on_wait, on_loss, gpus
+        self.workers: list[Handle] = []
         self._calls: dict[Ref, _Call] = {}  # a slow worker's call outlives the work that it was part of
+        self._loading = _Share((), LONG_JOB * settings.hung_seconds)
         self._weights: list[Ref] = []
+        crew.ask_for_room(most_workers(settings))
+        self._staff()
+
+    def _hire(self, index: int, room: int) -> Handle:
+        # A CPU is reserved only where there is one for each worker, or some would wait for ever.
+        needs: dict[str, Any] = {"cpus": int(index < room), "gpus": self._gpus * (index == 0)}
+        worker = self._crew.create(
+            WorkerRole, f"worker-{index}", self._settings, needs["gpus"] > 0, scheduling_strategy="SPREAD", **needs
+        )
+        self._calls[worker.load.remote()] = _Call(worker, self._loading, time.monotonic())
+        return worker
+
+    def _staff(self) -> None:
+        """Under `auto`, a worker for each core that the cluster has by now."""
+        room, most = self._crew.room("CPU"), most_workers(self._settings)
+        count = min(max(1, room), most) if self._settings.evolution.workers == "auto" else most
+        self.workers += [self._hire(i, room) for i in range(len(self.workers), count)]
+        self._staffed = time.monotonic()
+
+    def _replace(self, worker: Handle, loss: RoleLostError) -> None:
+        self._on_loss(loss)
+        self._calls = {ref: call for ref, call in self._calls.items() if call.worker != worker}
+        index, room = self.workers.index(worker), self._crew.room("CPU")
+        self._crew.dismiss(worker)
+        self.workers[index] = self._hire(index, room)
 
     def set_model(self, weights: dict[str, Any]) -> None:
         self._weights = [ray.put(weights)]
 
     def score(self, parameters: np.ndarray, seeds: np.ndarray, stall_steps: int | None) -> Scores:
         """Episode i has controller parameters[i] on the track of seeds[i]."""
-        return self._scores("score", self.workers, parameters, seeds, stall_steps)
+        return self._scores("score", parameters, seeds, stall_steps)
 
     def dream(self, parameters: np.ndarray, seeds: np.ndarray, curiosity: float = 0) -> Scores:
-        return self._scores("dream", self._dreamers, parameters, seeds, curiosity)
+        return self._scores("dream", parameters, seeds, curiosity)
 
-    def _scores(
-        self, method: str, workers: list[Handle], parameters: np.ndarray, seeds: np.ndarray, how: Any
-    ) -> Scores:
-        idle = max(1, len(self._idle(workers)))
+    def collect(self, shards: list[tuple[np.ndarray | None, int, np.random.Generator]]) -> list[tuple[Shard, Scores]]:
+        """One shard for each controller, count of rollouts and generator."""
+        return self._run("collect", [_Share(shard, shard[1] * self._hung_seconds_each("collect")) for shard in shards])
+
+    def _hung_seconds_each(self, method: str) -> float:
+        if method == "dream":
+            return self._settings.dream.rollouts * self._settings.dream.decisions * HUNG_SECONDS_PER_DREAM_STEP
+        return self._settings.environment.max_steps * HUNG_SECONDS_PER_STEP
+
+    def _scores(self, method: str, parameters: np.ndarray, seeds: np.ndarray, how: Any) -> Scores:
+        idle = len(self._idle(method)) or len(self.workers)
         count = min(idle * math.ceil(len(seeds) / idle / MOST_EPISODES), math.ceil(len(seeds) / LEAST_EPISODES))
+        seconds = math.ceil(len(seeds) / count) * self._hung_seconds_each(method)
         # Dealt out like cards, so that each share has some of the long episodes.
-        shares = [_Share(len(seeds[i::count]), (parameters[i::count], seeds[i::count], how)) for i in range(count)]
-        results, scores = self._run(method, workers, shares), np.empty(len(seeds))
+        shares = [_Share((parameters[i::count], seeds[i::count], how), seconds) for i in range(count)]
+        results, scores = self._run(method, shares), np.empty(len(seeds))
         for i, result in enumerate(results):
             scores[i::count] = result.scores
         return Scores(scores.tolist(), sum(result.steps for result in results), results[0].protocol)
 
-    def collect(self, shards: list[tuple[np.ndarray | None, int, np.random.Generator]]) -> list[tuple[Shard, Scores]]:
-        """One shard for each controller, count of rollouts and generator."""
-        return self._run("collect", self.workers, [_Share(shard[1], shard) for shard in shards])
-
-    def _idle(self, workers: list[Handle]) -> list[Handle]:
+    def _idle(self, method: str) -> list[Handle]:
         busy = [call.worker for call in self._calls.values()]
-        return [worker for worker in workers if worker not in busy]
+        on_gpu = method == "dream" and self._gpus and self._crew.is_placed(self.workers[0])
+        return [worker for worker in self.workers[: 1 if on_gpu else None] if worker not in busy]
 
     def _next_share(self, unfinished: list[_Share], longest: float) -> _Share | None:
         """One that nobody has, or else one whose holders are all slow."""
@@ -92,42 +118,38 @@ class Pool:
         )
         return share if is_overdue else None
 
-    def _restart_hung_workers(self) -> None:
-        for call in self._calls.values():
-            steps = call.share.episodes * self._settings.environment.max_steps
-            if time.monotonic() - call.began > HUNG_SECONDS + HUNG_SECONDS_PER_STEP * steps:
-                ray.kill(call.worker, no_restart=False)
+    def _replace_hung_workers(self) -> None:
+        for ref, call in list(self._calls.items()):
+            most = self._settings.hung_seconds + call.share.extra_seconds
+            if not self._crew.is_placed(call.worker):
+                self._calls[ref] = call._replace(began=time.monotonic())
+            elif time.monotonic() - call.began > most and not self._crew.is_ready(ref, 0):
+                loss = RoleLostError(self._crew.name(call.worker), f"gave no answer for {most:.0f} s")
+                self._replace(call.worker, loss)
 
-    def _run(self, method: str, workers: list[Handle], shares: list[_Share]) -> list[Any]:
+    def _run(self, method: str, shares: list[_Share]) -> list[Any]:
         results: dict[int, Any] = {}
-        deaths: Counter[int] = Counter()
-        longest = 0.0
+        longest, began = 0.0, time.monotonic()
         while unfinished := [share for share in shares if id(share) not in results]:
-            for worker in self._idle(workers):
+            if time.monotonic() - self._staffed > STAFFING_SECONDS:
+                self._staff()
+                self._replace_hung_workers()
+            for worker in self._idle(method):
                 if share := self._next_share(unfinished, longest if results else math.inf):
                     ref = getattr(worker, method).remote(self._weights, *share.arguments)
                     self._calls[ref] = _Call(worker, share, time.monotonic())
-            ready, _ = ray.wait(list(self._calls), timeout=1)
-            for ref in ready:
+            for ref in ray.wait(list(self._calls), timeout=1)[0]:
                 call = self._calls.pop(ref)
                 try:
-                    result = ray.get(ref)
-                except ray.exceptions.RayActorError as error:
-                    deaths[id(call.share)] += 1
-                    if deaths[id(call.share)] == MOST_DEATHS:
-                        raise RunFailedError(
-                            f"workers died or hung {MOST_DEATHS} times on the same episodes"
-                        ) from error
-                    # Ray starts it again, and it is busy until it answers.
-                    ready_again = call.worker.__ray_ready__.options(max_task_retries=-1).remote()
-                    self._calls[ready_again] = _Call(call.worker, _Share(0, ()), time.monotonic())
-                except ray.exceptions.RayError as error:
-                    raise self._crew.failure(call.worker, error) from error
-                else:
-                    if any(call.share is share for share in unfinished):
-                        results[id(call.share)] = result
-                        longest = max(longest, time.monotonic() - call.began)
-            if not ready:
-                self._restart_hung_workers()
-            self._on_wait("")
+                    result = self._crew.result(call.worker, ref)
+                except RoleLostError as loss:
+                    self._replace(call.worker, loss)
+                    continue
+                if any(call.share is share for share in unfinished):
+                    results[id(call.share)] = result
+                    longest = max(longest, time.monotonic() - call.began)
+            has_no_node = time.monotonic() - began > EXPLAIN_SECONDS and not any(
+                map(self._crew.is_placed, self.workers)
+            )
+            self._on_wait(self._crew.no_node(self.workers[0]) * has_no_node, has_no_node)
         return [results[id(share)] for share in shares]

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from reverie.cluster.job import Job, reached_limit
+from reverie.cluster.placement import LONG_JOB, learner_gpus, world_learner_threads
 from reverie.experiment import checkpoints, machine, seeds, world_schedule, world_state
+from reverie.experiment.errors import RoleLostError
 from reverie.experiment.rollouts import Shard
 from reverie.experiment.run_folder import Run
 from reverie.experiment.scores import Scores
@@ -29,36 +31,53 @@ class _HaltError(Exception):
 
 class WorldJob(Job[WorldSettings]):
     def _work(self) -> None:
-        from reverie.cluster.crew import Crew  # these import Ray, which `connect` has loaded by now
-        from reverie.cluster.placement import learner_gpus, world_learner_threads
+        from reverie.cluster.crew import Crew  # imports Ray, which `connect` has loaded by now
+
+        self._state = WorldState.of(self._latest) if self._latest else self._first_state()
+        self._episode_seconds = self._piece_seconds = 0.0
+        while True:
+            self._crew = Crew(self._on_wait, self._settings.hung_seconds)
+            try:
+                self._start_roles()
+                self._checkpoint()
+                with suppress(_HaltError):
+                    self._run_stages()
+                return self._checkpoint()
+            except RoleLostError as loss:  # the learner: the pool replaces its own workers
+                self._record_loss(loss)
+                if self._trained:
+                    self._go_back_to_the_learners_checkpoint()
+            finally:
+                self._crew.disband()
+
+    def _start_roles(self) -> None:
         from reverie.cluster.pool import Pool
         from reverie.cluster.world_roles import LearnerRole
 
-        settings, status = self._settings, self._status
-        self._state = state = WorldState.of(self._latest) if self._latest else self._first_state()
+        settings, crew = self._settings, self._crew
         self._on_wait("starting the learner and the workers")
-        self._crew = crew = Crew(self._on_wait)
-        try:
-            gpus = learner_gpus(settings.learner.device, crew.free("GPU"))
-            dream_gpus = gpus * settings.in_dreams / 2  # the two take turns on one GPU
-            self._learner = crew.create_learner(LearnerRole, gpus - dream_gpus)
-            self._pool = Pool(crew, settings, self._on_pool_wait, dream_gpus)
-            threads = world_learner_threads(settings, machine.cores())
-            device = self._ask("start", settings, threads, state.learner)
-            self._progress.say(f"Workers: {len(self._pool.workers)}. Learner: {device}, threads: {threads}.")
-            placement = {"workers": len(self._pool.workers), "learner_threads": threads}
-            self._log("start", learner=device, placement=placement, versions=versions())
-            self._trained, status.reason = True, ""
-            self._search: Any = None
-            self._episode_seconds = self._piece_seconds = 0.0
-            if state.weights:
-                self._share_model()
-            self._checkpoint()
-            with suppress(_HaltError):
-                self._run_stages()
-            self._checkpoint()
-        finally:
-            crew.dismiss()
+        gpus = learner_gpus(settings.learner.device, crew.room("GPU"))
+        dream_gpus = gpus * settings.in_dreams / 2  # the two take turns on one GPU
+        self._learner = crew.create_learner(LearnerRole, gpus - dream_gpus)
+        self._pool = Pool(crew, settings, self._on_pool_wait, self._record_loss, dream_gpus)
+        threads = world_learner_threads(settings, machine.cores())
+        device = crew.ask(self._learner, "start", settings, threads, self._state.learner, patience=LONG_JOB)
+        self._progress.say(f"Workers: {len(self._pool.workers)}. Learner: {device}, threads: {threads}.")
+        placement = {"workers": len(self._pool.workers), "learner_threads": threads}
+        self._log("start", learner=device, placement=placement, versions=versions())
+        self._status.reason = ""
+        self._search: Any = None
+        if self._state.weights:
+            self._share_model()
+
+    def _go_back_to_the_learners_checkpoint(self) -> None:
+        """Only V's and M's training is lost with the learner. The other stages keep their place."""
+        saved = WorldState.of(checkpoints.load(self._run.latest_path))
+        if {saved.stage, self._state.stage} & SPELL_SHARDS.keys():
+            self._state = saved
+
+    def _progress_mark(self) -> tuple:
+        return self._state.round, STAGES.index(self._state.stage), self._state.done
 
     def _first_state(self) -> WorldState:
         state = world_state.first_state(self._settings)
@@ -68,17 +87,18 @@ class WorldJob(Job[WorldSettings]):
         return state
 
     def _ask(self, method: str, *arguments: Any) -> Any:
-        return self._crew.ask(self._learner, "call", method, *arguments)
+        return self._crew.ask(self._learner, "call", method, *arguments, patience=LONG_JOB)
 
-    def _on_pool_wait(self, reason: str) -> None:
-        self._on_wait(reason)
+    def _on_pool_wait(self, reason: str, has_no_node: bool = False) -> None:
+        self._on_wait(reason, has_no_node)
+        self._status.reason = reason
         if self._stop.signal_name or (self._state.weights and self._seconds() >= self._budget_seconds):
             raise _HaltError
 
     def _checkpoint(self) -> None:
         self._state.learner = self._ask("get_state")
-        checkpoints.save(self._run.latest_path, vars(self._state) | {"settings": self._settings.fixed})
-        self._checkpointed = self._seconds()
+        checkpoints.replace(self._run.latest_path, vars(self._state) | {"settings": self._settings.fixed})
+        self._checkpointed, self._trained = self._seconds(), True
 
     def _rng(self, purpose: seeds.Purpose, *place: int) -> np.random.Generator:
         return seeds.generator(self._settings.seed, purpose, self._state.round, *place)
@@ -269,6 +289,7 @@ class WorldJob(Job[WorldSettings]):
             status.dream_score = figures["mean"]
         else:
             status.recent_score = figures["mean"]
+        self._gauge("fitness", figures["mean"])
         self._log("generation", round=state.round, generation=state.done, **figures)
         if period and state.done % period == 0:
             self._validate()

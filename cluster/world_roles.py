@@ -6,19 +6,24 @@ import numpy as np
 import ray
 
 from reverie.cluster.crew import Ref
+from reverie.cluster.role import Role
 from reverie.experiment.rollouts import Shard
 from reverie.experiment.scores import Scores
 from reverie.experiment.world_settings import WorldSettings
 
 
-class WorkerRole:
-    def __init__(self, settings: WorldSettings, has_gpu: bool) -> None:
+class WorkerRole(Role):
+    def __init__(self, name: str, settings: WorldSettings, has_gpu: bool) -> None:
+        super().__init__(name)
+        self._settings, self._device, self._held = settings, "auto" if has_gpu else "cpu", None
+
+    def load(self) -> None:
+        """Call it first, and again after a restart."""
         from reverie.evolution.fleet import Fleet
         from reverie.models.threads import use_threads
 
         use_threads(1)
-        self._settings, self._fleet, self._held = settings, Fleet(settings.environment), None
-        self._device = "auto" if has_gpu else "cpu"
+        self._fleet = Fleet(self._settings.environment)
 
     def _model(self, weights: list[Ref]) -> Any:
         """The reference comes in a list, so that Ray leaves the fetching to us: V and M reach a worker once."""
@@ -29,12 +34,15 @@ class WorkerRole:
         if weights[0] != self._held:
             fetched: Any = ray.get(weights[0])
             self._world_model, self._held = WorldModel(self._settings, fetched), weights[0]
+            self.log("has fetched V and M")
             if "starts" in fetched:
                 self._dreams = Dreams(self._world_model, fetched["starts"], choose_device(self._device))
         return self._world_model
 
     def score(self, weights: list[Ref], parameters: np.ndarray, seeds: np.ndarray, stall_steps: int | None) -> Scores:
-        return self._fleet.score(self._model(weights), parameters, seeds, stall_steps)
+        scores = self._fleet.score(self._model(weights), parameters, seeds, stall_steps)
+        self.log_now_and_then(f"drove {len(seeds)} episodes, with a mean of {scores.mean:,.1f}")
+        return scores
 
     def dream(self, weights: list[Ref], parameters: np.ndarray, seeds: np.ndarray, curiosity: float) -> Scores:
         self._model(weights)
@@ -49,11 +57,15 @@ class WorkerRole:
         return collect(self._settings, self._fleet, driver, count, rng)
 
 
-class LearnerRole:
-    def __init__(self) -> None:
+class LearnerRole(Role):
+    def start(self, settings: WorldSettings, threads: int, state: dict[str, Any]) -> str:
         from reverie.learner.world import WorldLearner
 
         self._learner = WorldLearner()
+        device = self._learner.start(settings, threads, state)
+        self.log(f"starts on {device}")
+        return device
 
     def call(self, method: str, *arguments: Any) -> Any:
+        self.log_now_and_then(f"is asked to {method.replace('_', ' ')}")
         return getattr(self._learner, method)(*arguments)

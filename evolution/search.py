@@ -15,6 +15,10 @@ Fitness = Callable[[np.ndarray, np.ndarray], np.ndarray]  # each episode's param
 WANTED_REPEATABILITY = 0.3
 TRACK_GROWTH = 1.03  # per generation
 EVIDENCE_GENERATIONS = 20
+# Ranks make a candidate that is a little faster worth as much as one that does not crash, and so they breed drivers
+# that crash. A step by score weighs the two as the game does. How early a crash comes is luck, so losses are capped.
+MOST_LOSS = 5  # in the usual spread of gains
+STEP_RATE = 0.9
 
 
 def _scores(fitness: Fitness, candidates: np.ndarray, tracks: np.ndarray) -> np.ndarray:
@@ -26,7 +30,8 @@ def _scores(fitness: Fitness, candidates: np.ndarray, tracks: np.ndarray) -> np.
 class Search:
     def __init__(self, settings: EvolutionSettings, start: np.ndarray) -> None:
         self._settings = settings
-        self.strategy = Strategy(start, settings.sigma, settings.population)
+        self.strategy = Strategy(start, settings.sigma, settings.population, settings.step == "rank")
+        self._variance = 0.0  # a running mean, of the gains on one track
         self.generations = 0
         self.average = start.astype(float)  # the controller: never the luckiest candidate
         self._tracks = float(settings.least_tracks)
@@ -37,15 +42,17 @@ class Search:
         candidates = self.strategy.ask(rng)
         tracks = seeds.training_seeds(rng, round(self._tracks))
         split = (len(tracks) + 1) // 2 if self._settings.heats else len(tracks)
-        first = _scores(fitness, candidates, tracks[:split]).mean(axis=1)
+        heats = [(np.arange(len(candidates)), _scores(fitness, candidates, tracks[:split]))]
+        first = heats[0][1].mean(axis=1)
         order = np.argsort(-first, kind="stable")
         if split < len(tracks):
-            # CMA-ES moves toward the better half alone, so the order of the rest is not worth more episodes.
+            # The worse half has shown what it is, so more episodes go to the better half alone.
             better = order[: len(order) // 2]
-            second = _scores(fitness, candidates[better], tracks[split:]).mean(axis=1)
+            heats.append((better.copy(), _scores(fitness, candidates[better], tracks[split:])))
+            second = heats[1][1].mean(axis=1)
             self._adapt_tracks(first[better], second)
             better[:] = better[np.argsort(-(split * first[better] + (len(tracks) - split) * second), kind="stable")]
-        self.strategy.tell(order)
+        self.strategy.tell(order, self._weights(heats) if self._settings.step == "score" else None)
         self.generations += 1
         # Over a short window at first, while the mean still moves fast.
         window = min(self._settings.averaging, 1 + self.generations / 10)
@@ -56,6 +63,18 @@ class Search:
             "sigma": self.strategy.sigma,
         }
 
+    def _weights(self, heats: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        """Each candidate's gain over the others on its tracks, from each heat's candidates and their scores."""
+        gains, squares, episodes = np.zeros(self._settings.population), 0.0, 0
+        for who, scores in heats:
+            if self._variance:
+                scores = np.maximum(scores, np.quantile(scores, 0.75, axis=0) - MOST_LOSS * np.sqrt(self._variance))
+            scores = scores - scores.mean(axis=0)
+            gains[who] += scores.sum(axis=1)
+            squares, episodes = squares + np.square(scores).sum(), episodes + scores.size
+        self._variance += (squares / episodes - self._variance) / min(1 + self.generations, EVIDENCE_GENERATIONS)
+        return STEP_RATE * gains / (np.sqrt(self._variance * episodes * len(gains)) or 1)
+
     def _adapt_tracks(self, first: np.ndarray, second: np.ndarray) -> None:
         """More tracks when a lead in the first heat says too little about the second."""
         self._evidence += (np.cov(first, second)[[1, 0], 0] - self._evidence) / EVIDENCE_GENERATIONS
@@ -65,9 +84,11 @@ class Search:
 
     def get_state(self) -> dict[str, Any]:
         own = {"generations": self.generations, "average": self.average.copy(), "tracks": self._tracks}
+        own["variance"] = float(self._variance)
         return own | {"evidence": self._evidence.copy(), "strategy": self.strategy.get_state()}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.generations, self._tracks = state["generations"], state["tracks"]
         self.average, self._evidence = np.array(state["average"]), np.array(state["evidence"])
+        self._variance = state.get("variance", 0.0)  # older runs step by rank, and have none
         self.strategy.set_state(state["strategy"])

@@ -14,14 +14,15 @@ _PARTS = ("", "sm", "adapt_sigma", "sigma_vec")
 
 
 class Strategy:
-    def __init__(self, mean: np.ndarray, sigma: float, population: int) -> None:
+    def __init__(self, mean: np.ndarray, sigma: float, population: int, adapts_sigma: bool = True) -> None:
         # A seed of nan keeps pycma away from NumPy's global generator. Nothing asks it whether to stop.
         options = {"popsize": population, "seed": np.nan, "randn": self._normal, "verbose": -9}
-        options |= {"AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaCSA}
+        options |= {"AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaCSA if adapts_sigma else False}
         self._rng = np.random.default_rng(0)
         self._cma = cma.CMAEvolutionStrategy(mean.astype(float), sigma, options)
         # pycma finishes setting itself up in its first generation, which a restored search never has.
-        self._cma.adapt_sigma.initialize(self._cma)
+        if adapts_sigma:
+            self._cma.adapt_sigma.initialize(self._cma)
         self._asked = self._cma.ask()
 
     def _normal(self, *shape: int) -> np.ndarray:
@@ -41,9 +42,15 @@ class Strategy:
         self._asked = self._cma.ask()
         return np.array(self._asked)
 
-    def tell(self, best_first: np.ndarray) -> None:
-        """CMA-ES uses the order of the candidates alone, so scores that tie can never look like a reason to stop."""
+    def tell(self, best_first: np.ndarray, weights: np.ndarray | None = None) -> None:
+        """pycma gets the order of the candidates alone, so scores that tie can never look like a reason to stop.
+
+        With `weights`, the mean moves by that much of each candidate's offset, and the order only shapes the spread.
+        """
+        mean = self.mean
         self._cma.tell(self._asked, np.argsort(best_first).tolist())
+        if weights is not None:
+            self._cma.mean = mean + weights @ (np.array(self._asked) - mean)
 
     def _part(self, name: str) -> Any:
         return getattr(self._cma, name) if name else self._cma

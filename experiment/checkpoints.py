@@ -40,6 +40,34 @@ def save(path: Path, state: State) -> None:
     write_atomically(path, safetensors.numpy.save(arrays, {"state": structure, "crc32": _checksum(structure, arrays)}))
 
 
+def _previous(path: Path) -> Path:
+    return path.with_suffix(".previous")
+
+
+def replace(path: Path, state: State) -> None:
+    """Saves, and keeps the checkpoint that was there for `mend`."""
+    if path.exists():
+        write_atomically(_previous(path), path.read_bytes())
+    save(path, state)
+
+
+def mend(path: Path) -> str:
+    """Puts the previous checkpoint in the place of a damaged one. Returns what happened, if anything."""
+    if not (path.exists() and _previous(path).exists()):
+        return ""
+    try:
+        load(path)
+        return ""
+    except UsageError as damage:
+        try:
+            load(_previous(path))
+        except UsageError:
+            raise damage from None
+        path.replace(path.with_suffix(".damaged"))
+        _previous(path).replace(path)
+        return f"Going back one checkpoint, because {damage}"
+
+
 def load(path: Path) -> State:
     try:
         with safetensors.safe_open(path, "numpy") as file:

@@ -1,10 +1,11 @@
 """Every setting of a DQN run, with its type, range and meaning."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from reverie.experiment import redis_urls
 from reverie.experiment.settings import Count, CountOrAuto, Fraction, Positive, Real, Section, Settings, Whole
 
 SIDE = 84  # a frame's height and width in pixels
@@ -89,6 +90,8 @@ class ExplorationSettings(Section):
 class ReplaySettings(Section):
     shards: CountOrAuto
     """Ray actors that share the replay. auto: one per 16 cores of the machine that starts the run."""
+    redis_urls: Annotated[list[str] | None, BeforeValidator(redis_urls.parse)]
+    """Redis servers to journal to. []: files in the run folder. null: those in REVERIE_REDIS_URLS, or else files."""
     capacity: Count
     """Frames held, over all shards. The oldest go first."""
     warmup: Whole = Field(ge=0)

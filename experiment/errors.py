@@ -12,6 +12,17 @@ class RunFailedError(RuntimeError):
     """A run that started could not go on. The command exits with status 1."""
 
 
+class RoleLostError(RunFailedError):
+    """A role died, hung or lost its journal. It is restarted, unless this keeps happening."""
+
+    def __init__(self, role: str, what: str) -> None:
+        super().__init__(role, what)
+        self.role, self.what = role, what
+
+    def __str__(self) -> str:
+        return f"the {self.role} {self.what}"
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a name that is not among the known ones, with the nearest as a suggestion."""
     nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0)

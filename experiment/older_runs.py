@@ -4,11 +4,13 @@ from typing import Any
 
 # Each setting that is newer than the first run folders, with the value that makes such a run behave as it did.
 ADDED_SETTINGS: dict[str, dict[str, Any]] = {
-    "dqn": {},
+    "dqn": {"hung_seconds": 60, "replay.redis_urls": None},
     "world-model": {
+        "hung_seconds": 60,
         "vision.rounds": None,
         "memory.world": False,
         "evolution.fitness": "real",
+        "evolution.step": "rank",
         "dream.temperature": 1.0,
         "dream.decisions": 100,
         "dream.rollouts": 32,

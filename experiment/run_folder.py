@@ -31,6 +31,7 @@ class Status:
     real_episodes: int = 0  # games begun, in training and validation
     recent_score: float | None = None  # the mean of the last training games
     best_score: float | None = None  # the best checkpoint's validation mean
+    restarts: int = 0  # of roles that died or hung
     replay: dict[str, int] | None = None  # DQN: its size and bytes
     generations: int | None = None  # World Models: those of the last round
     rounds: int | None = None  # World Models: those that are over
@@ -49,6 +50,7 @@ class Run:
         self.latest_path = self.path / "checkpoints" / "latest.safetensors"
         self.best_path = self.path / "checkpoints" / "best.safetensors"
         self.history_path = self.path / "checkpoints" / "history"
+        self.redis_path = self.path / "replay" / "redis.json"
         self._manifest_path = self.path / "run.json"
         self._status_path = self.path / "status.json"
         self._lock_path = self.path / "lock"
@@ -88,7 +90,7 @@ class Run:
         if not run._manifest_path.is_file():
             cause = "it has no run.json" if run.path.exists() else "it does not exist"
             raise UsageError(f"{run.path} is not a run folder: {cause}")
-        version = _read_json(run._manifest_path).get("format")
+        version = read_json(run._manifest_path).get("format")
         if version != FORMAT:
             raise UsageError(f"{run.path} has format {version!r}, and this version of Reverie reads format {FORMAT}")
         return run
@@ -128,8 +130,8 @@ class Run:
     def status(self) -> Status:
         live = is_locked(self._lock_path)
         try:
-            status = Status(**_read_json(self._status_path))
-            numbers = status.steps, status.updates, status.seconds, status.real_episodes
+            status = Status(**read_json(self._status_path))
+            numbers = status.steps, status.updates, status.seconds, status.real_episodes, status.restarts
             scores = status.recent_score or 0, status.best_score or 0, status.dream_score or 0
             replay = (status.replay["size"], status.replay["bytes"]) if status.replay else ()
             sum((*numbers, *scores, *replay))  # only numbers add up
@@ -143,7 +145,7 @@ class Run:
         write_atomically(self._status_path, json.dumps(asdict(status), indent=2).encode())
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except OSError as error:

@@ -51,6 +51,8 @@ class Settings(Section):
     """Seeds the weights, the games, exploration and sampling."""
     checkpoint_seconds: Positive
     """Wall time between checkpoints."""
+    hung_seconds: Real = Field(ge=1)
+    """A role that gives no answer for this long is restarted. Starting up and long jobs get several times as long."""
     limits: Limits
 
     @property

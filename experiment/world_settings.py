@@ -134,11 +134,13 @@ class EvolutionSettings(Section):
     fitness: Literal["real", "dream"]
     """Where candidates are scored: in the game, or inside M."""
     workers: CountOrAuto
-    """Ray workers that drive cars. auto: one for each core of the machine or cluster."""
+    """Ray workers that drive cars. auto: one for each core of the machine or cluster, while each gets two episodes."""
     population: Whole = Field(ge=6, le=4096)
     """Candidates in a generation."""
     sigma: Positive
     """CMA-ES's step size at the start of a round."""
+    step: Literal["rank", "score"]
+    """What moves CMA-ES's mean. rank: the order of the candidates. score: the size of their gains, at a fixed sigma."""
     least_tracks: Count = Field(le=1024)
     """Tracks per generation at the start of a round."""
     most_tracks: Count = Field(le=1024)
@@ -254,6 +256,7 @@ class WorldSettings(Settings):
     @property
     def fixed(self) -> dict[str, Any]:
         search = {"controller": self.controller.model_dump(), "evolution.population": self.evolution.population}
+        search["evolution.step"] = self.evolution.step
         parts = self.shape_of("rollouts") | self.shape_of("vision") | self.shape_of("memory")
         return {"game": self.game} | parts | search
 

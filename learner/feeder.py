@@ -35,11 +35,15 @@ class Feeder:
     def __iter__(self) -> Iterator[tuple[np.ndarray, tuple]]:
         for client in self._clients:
             threading.Thread(target=self._feed, args=(client,), name="feeder", daemon=True).start()
+        failures = []
         for _ in self._clients:
-            while (item := self._ready.get()) is not None:
-                if isinstance(item, BaseException):
-                    raise item
+            while isinstance(item := self._ready.get(), tuple):
                 yield item
+            if item is not None:
+                failures.append(item)
+                self._limiter.close()
+        if failures:
+            raise failures[0]
 
     def return_errors(self, keys: np.ndarray, errors: np.ndarray) -> None:
         """They reach the shards with the next draw."""

@@ -26,15 +26,8 @@ CUDA_FEEDERS = 3
 
 
 class Learner:
-    def __init__(
-        self,
-        settings: DQNSettings,
-        exchange: Exchange,
-        threads: int,
-        steps: int = 0,
-        state: dict[str, Any] | None = None,
-    ) -> None:
-        """`steps` were inserted before now; `state` is from `get_state`."""
+    def __init__(self, settings: DQNSettings, threads: int, state: dict[str, Any] | None = None) -> None:
+        """`state` is from `get_state`."""
         self._settings = settings
         self._threads = threads
         use_threads(self._threads)
@@ -49,12 +42,18 @@ class Learner:
         network.pixels.fit(shrunk_states)
         self._observer = copy.deepcopy(network).requires_grad_(False).to(device)
         self.dqn = DQN(network.to(device), settings.learner)
-        batch_size, replay = settings.learner.batch_size, settings.replay
+        batch_size = settings.learner.batch_size
         path, self.message = choose_path(self.dqn, example_batch(shrunk_states, batch_size, action_count))
         self._path = path
         self.description = f"{device_name(device)}, {path.name}"
         if state:
             self.dqn.set_state(state)
+        self._is_on_cuda = device.type == "cuda"
+        self.loss: float | None = None  # a running mean over about 100 rounds
+
+    def connect(self, exchange: Exchange, steps: int) -> None:
+        """Readies it for a `run` on shards that have been given this many steps in all."""
+        settings, batch_size, replay = self._settings, self._settings.learner.batch_size, self._settings.replay
         self.limiter = RateLimiter(
             replay.samples_per_insert,
             replay.warmup,
@@ -67,11 +66,10 @@ class Learner:
         rng = seeds.generator(settings.seed, seeds.Purpose.CLIENT, self.dqn.updates)
         clients = [
             ReplayClient(exchange, replay.shard_count, settings.network.side, replay.importance_exponent, child)
-            for child in rng.spawn(CUDA_FEEDERS if device.type == "cuda" else 1)
+            for child in rng.spawn(CUDA_FEEDERS if self._is_on_cuda else 1)
         ]
-        self._feeder = Feeder(settings, clients, self.limiter, path, pin=device.type == "cuda")
+        self._feeder = Feeder(settings, clients, self.limiter, self._path, pin=self._is_on_cuda)
         self._stopping = threading.Event()
-        self.loss: float | None = None  # a running mean over about 100 rounds
 
     def run(self) -> None:
         """Updates until `stop`, or until the last step's samples are used."""
@@ -82,7 +80,7 @@ class Learner:
         try:
             for keys, staged in self._feeder:
                 if self._stopping.is_set():
-                    break
+                    continue  # so that the feeder's threads can end
                 unchecked.append((keys, self._path.update(staged)))
                 if len(unchecked) == self._feeder.round_batches:
                     self._digest(unchecked)

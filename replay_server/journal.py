@@ -5,9 +5,9 @@ import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, Protocol
 
-from reverie.experiment.errors import UsageError
+from reverie.experiment.errors import RunFailedError, UsageError
 from reverie.experiment.files import sync_folder
 
 _FIELDS = struct.Struct("<QQQII")  # first block, end block, steps, the payload's length, the payload's checksum
@@ -20,6 +20,18 @@ class Record(NamedTuple):
     end_block: int
     steps: int  # all that the shard has ever been given, this chunk included
     payload: bytes
+
+
+class JournalLostError(RunFailedError):
+    """Its server is away, or is not as the journal left it. A shard that starts again may fare better."""
+
+
+class Log(Protocol):
+    """What a shard needs of a journal, in files or in Redis."""
+
+    def records(self) -> Iterator[Record]: ...
+    def append(self, record: Record) -> None: ...
+    def sync(self) -> None: ...
 
 
 def _read_segment(path: Path, is_last: bool) -> Iterator[tuple[Record, int]]:

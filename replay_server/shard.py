@@ -8,13 +8,13 @@ import numpy as np
 from reverie.experiment.dqn_settings import BLOCK, ReplaySettings
 from reverie.replay_server import rows
 from reverie.replay_server.codec import LAST, Chunk, Sample, ShardStatus
-from reverie.replay_server.journal import Journal, Record
+from reverie.replay_server.journal import Log, Record
 
 ALLOCATOR_BYTES = 16  # what malloc adds to a block on average
 
 
 class Shard:
-    def __init__(self, settings: ReplaySettings, rng: np.random.Generator, journal: Journal | None = None) -> None:
+    def __init__(self, settings: ReplaySettings, rng: np.random.Generator, journal: Log | None = None) -> None:
         blocks = settings.shard_blocks
         slots = blocks * BLOCK
         self._rows = rows.Rows(

@@ -32,6 +32,7 @@ class Progress:
         self._live = Live(console=self._console, auto_refresh=False, transient=True) if live else None
         self._readings: deque[tuple[float, int, int]] = deque(maxlen=RATE_READINGS)
         self._line_seconds = -math.inf
+        self.rates = 0.0, 0.0  # steps and updates per second, at the last `show`
 
     def __enter__(self) -> Self:
         if self._live:
@@ -64,7 +65,7 @@ class Progress:
     def show(self, status: Status) -> None:
         if status.state != "running":
             return
-        steps_per_second, updates_per_second = self._rates(status)
+        steps_per_second, updates_per_second = self.rates = self._rates(status)
         left, target = self._seconds_left(status, steps_per_second), self._limits.until_score
         ends = [f"{duration(left)} left"] if left is not None else []
         ends += [] if target is None else [f"until a score of {target:g}"]

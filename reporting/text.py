@@ -23,6 +23,7 @@ def describe(status: Status) -> str:
         "steps": f"{status.steps:,}",
         "updates": f"{status.updates:,}",
         "games begun": f"{status.real_episodes:,}",
+        "restarts": status.restarts,
         "replay": status.replay and f"{status.replay['size']:,} steps in {status.replay['bytes'] / 1e6:,.1f} MB",
         "stage": status.stage,
         "training score": f"{score(status.recent_score)} ({played})",

@@ -1,31 +1,33 @@
 """Everything that can be found wrong with a run before Ray starts or a file is written."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from reverie.cluster.runtime import check_address
 from reverie.environments.games import Game, find_game, squeezed
-from reverie.experiment import checkpoints, machine, presets, world_state, yaml_text
+from reverie.experiment import checkpoints, machine, presets, redis_urls, world_state, yaml_text
 from reverie.experiment.dqn_settings import DQNSettings
-from reverie.experiment.errors import UsageError, unknown
+from reverie.experiment.errors import RunFailedError, UsageError, unknown
 from reverie.experiment.run_folder import Run
 from reverie.experiment.settings import Settings
 from reverie.experiment.world_settings import WorldSettings
+from reverie.replay_server import lodging
 from reverie.replay_server.journal import Journal
 
 BYTES_PER_TRANSITION = 500  # what the busiest of the paper's games needs
 CORES_PER_SHARD = 16
 LEAST_VALIDATION_GAMES = 10
 CAR_RACING = "car-racing"
-_ALWAYS_RESUMABLE = ("checkpoint_seconds", "learner.device", "learner.threads")
+_ALWAYS_RESUMABLE = ("checkpoint_seconds", "hung_seconds", "learner.device", "learner.threads")
 RESUME_KEYS = {
     "dqn": (
         *_ALWAYS_RESUMABLE,
         "actors.count",
         "learner.learning_rate",
         "learner.precision",
+        "replay.redis_urls",
         "validation.period_steps",
     ),
     "world-model": (
@@ -97,7 +99,18 @@ def resumed_settings(run: Run, set: Mapping[str, Any], options: Mapping[str, Any
     return presets.changed(settings, changes)
 
 
-def check(settings: Settings, address: str | None, has_checkpoint: bool = False) -> None:
+def _check_redis(settings: DQNSettings, say: Callable[[str], None]) -> None:
+    for url in redis_urls.in_use(settings.replay.redis_urls):
+        from reverie.replay_server.redis_journal import is_persistent
+
+        try:
+            if not is_persistent(url, redis_urls.password()):
+                say(f"Redis at {url} has appendonly off: if it stops while the run trains, the replay is lost.")
+        except RunFailedError as error:
+            raise UsageError(str(error)) from None
+
+
+def check(settings: Settings, address: str | None, say: Callable[[str], None], has_checkpoint: bool = False) -> None:
     assert isinstance(settings, DQNSettings | WorldSettings)
     if settings.limits.until_score is not None and settings.validation.games < LEAST_VALIDATION_GAMES:
         raise UsageError(f"--until-score needs validation.games to be {LEAST_VALIDATION_GAMES} or more")
@@ -108,6 +121,7 @@ def check(settings: Settings, address: str | None, has_checkpoint: bool = False)
                 f"replay.capacity of {settings.replay.capacity:,} needs up to {needed / 1e9:,.1f} GB of memory, "
                 f"and this machine has {memory / 1e9:,.1f} GB"
             )
+        _check_redis(settings, say)
     elif not has_checkpoint:
         world_state.first_state(settings)
     if address is not None:
@@ -119,14 +133,21 @@ def check(settings: Settings, address: str | None, has_checkpoint: bool = False)
             raise UsageError("learner.device is cuda, but PyTorch finds no CUDA device on this machine")
 
 
-def saved_checkpoints(run: Run, settings: Settings) -> tuple[checkpoints.State | None, checkpoints.State | None]:
-    """The latest and the best, once they and the journals or rollouts are known to be whole."""
+def saved_checkpoints(
+    run: Run, settings: Settings, say: Callable[[str], None]
+) -> tuple[checkpoints.State | None, checkpoints.State | None]:
+    """The latest and the best, once they and the journals or rollouts are whole and in the folder."""
+    for message in filter(None, map(checkpoints.mend, (run.latest_path, run.best_path))):
+        say(message)
     status = run.status()
     latest = checkpoints.load(run.latest_path) if status.steps or run.latest_path.exists() else None
     best = checkpoints.load(run.best_path) if status.best_score is not None or run.best_path.exists() else None
+    if latest is not None:
+        checkpoints.check_fits(latest, settings, run.config_path)
+    if isinstance(settings, DQNSettings):
+        lodging.move_home(run, settings.replay)
     if latest is None:
         return None, None
-    checkpoints.check_fits(latest, settings, run.config_path)
     if not isinstance(settings, DQNSettings):
         assert isinstance(settings, WorldSettings)
         if latest["round"] >= settings.rounds:
@@ -137,5 +158,8 @@ def saved_checkpoints(run: Run, settings: Settings) -> tuple[checkpoints.State |
         path = run.journal_path(int(shard))
         steps = max((record.steps for record in Journal(path, settings.replay.shard_blocks).records()), default=0)
         if steps < state["steps"]:
-            raise UsageError(f"the replay journal {path} is damaged: it ends at step {steps:,} of {state['steps']:,}")
+            where = f"ends at step {steps:,} of {state['steps']:,}"
+            if not steps:
+                raise UsageError(f"the replay journal {path} is damaged: it {where}")
+            say(f"The replay journal {path} was cut short, and {where}. The actors play the missing steps anew.")
     return latest, best

@@ -54,11 +54,11 @@ def train(
     options = {"seed": seed, "start.run": start_from and os.fspath(start_from), "start.reuse": reuse}
     options |= _limits(steps=steps, minutes=minutes, until_score=until_score)
     settings = preflight.new_settings(algorithm, game, preset, config, set or {}, options)
-    preflight.check(settings, address)
+    progress = Progress(settings.limits, quiet)
+    preflight.check(settings, address, progress.say)
     folder = Run.named(settings.game.rpartition("/")[2].lower()) if run is None else Run(run)
     replay = {"size": 0, "bytes": 0} if algorithm == "dqn" else None
     status = Status(settings.game, settings.evaluation_protocol, replay=replay)
-    progress = Progress(settings.limits, quiet)
     with folder.create(presets.to_yaml(settings), versions(), status):
         progress.say(f"Training {settings.game} ({settings.protocol}) in {folder.path}")
         JOBS[settings.algorithm](folder, settings, status, progress, began).run(address)
@@ -82,11 +82,11 @@ def resume(
     with folder.hold():
         limits = _limits(steps=steps, minutes=minutes, until_score=until_score)
         settings = preflight.resumed_settings(folder, set or {}, limits)
-        latest, best = preflight.saved_checkpoints(folder, settings)
-        preflight.check(settings, address, has_checkpoint=latest is not None)
+        progress = Progress(settings.limits, quiet)
+        preflight.check(settings, address, progress.say, has_checkpoint=folder.latest_path.exists())
+        latest, best = preflight.saved_checkpoints(folder, settings, progress.say)
         status = folder.status()
         status.best_score = best["mean"] if best else None
-        progress = Progress(settings.limits, quiet)
         # A run that was killed at its limit still owes its last updates and its closing validation.
         if status.state == "finished" and (reason := reached_limit(settings, status, best)):
             higher = "--set rounds=N" if "round" in reason else "--steps, --minutes or --until-score"

@@ -4,6 +4,7 @@ from contextlib import suppress
 import psutil
 import pytest
 from helpers import reverie_command, tiny_command, tiny_world_command
+from redis_server import RedisServer
 
 from reverie import Run
 
@@ -48,3 +49,11 @@ def _end_what_a_failed_test_left():
         with suppress(psutil.NoSuchProcess):
             if "reverie" in child.cmdline():
                 child.terminate()
+
+
+@pytest.fixture
+def redis_server(tmp_path_factory, monkeypatch):
+    server = RedisServer(tmp_path_factory.mktemp("redis"))
+    monkeypatch.setenv("REVERIE_REDIS_PASSWORD", server.password)
+    yield server
+    server.kill()

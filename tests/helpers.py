@@ -21,6 +21,7 @@ TINY = {
     "replay.warmup": 200,
     "validation.games": 2,
 }
+LARGE_REPLAY = "--set=replay.capacity=500000"  # so that nothing is evicted
 TINY_WORLD = {
     "environment.max_steps": 90,
     "collect.rollouts": 6,

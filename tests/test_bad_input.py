@@ -115,11 +115,12 @@ def test_a_folder_that_is_taken(refused, finished_run):
         "replay/shard-1/*0.*",
     ],
 )
-@pytest.mark.parametrize("harm", ["halve", "delete"])
+@pytest.mark.parametrize("harm", ["cut", "delete"])
 def test_a_damaged_folder(refused, finished_run, name, harm):
     (path,) = finished_run.path.glob(name)
-    if harm == "halve":
-        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    if harm == "cut":  # with no earlier checkpoint to go back to
+        path.write_bytes(path.read_bytes()[:20])
+        path.with_suffix(".previous").unlink(missing_ok=True)
     else:
         path.unlink()
     refused(["resume", finished_run.path, "--steps", 2000], "shard-1" if "replay" in name else path.name)

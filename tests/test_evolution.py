@@ -95,7 +95,7 @@ def test_candidates_share_tracks_and_only_the_better_half_drives_the_second_heat
 
 
 def test_the_mean_climbs_and_tracks_grow_only_when_noise_hides_the_gaps():
-    clear, noisy = new_search(), new_search()
+    clear, noisy = new_search(step="rank", averaging=8), new_search(step="rank", averaging=8)
     assert {figures["tracks"] for figures in run(clear, Bowl(), 100)} == {2}
     tracks = [figures["tracks"] for figures in run(noisy, Bowl(noise=1), 150)]
     assert tracks[10] == 2 < 4 <= tracks[-1]
@@ -103,9 +103,27 @@ def test_the_mean_climbs_and_tracks_grow_only_when_noise_hides_the_gaps():
     np.testing.assert_allclose(noisy.average, 1, atol=0.3)
 
 
-@pytest.mark.parametrize(("size", "generations"), [(6, 0), (6, 30), (400, 7)])
-def test_a_saved_search_asks_for_the_same_populations(tmp_path, size, generations):
-    search, again, bowls = new_search(size), new_search(size), (Bowl(1), Bowl(1))
+def test_a_step_by_score_weighs_a_rare_crash_against_a_small_gain_and_a_step_by_rank_does_not():
+    def crash_chance(speed):
+        return 1 / (1 + np.exp(4 - 2 * speed))
+
+    def race(parameters, tracks):
+        luck = np.random.default_rng(tracks).random(len(tracks))
+        return 10 * parameters[:, 0] - 400 * (luck < crash_chance(parameters[:, 0]))
+
+    chances = {}
+    for step in ("rank", "score"):
+        search = new_search(step=step, most_tracks=2)
+        run(search, race, 150)
+        chances[step] = crash_chance(search.average[0])
+    assert 0.005 < chances["score"] < 0.08 < 0.2 < chances["rank"]  # the best mean score is at 0.013
+
+
+@pytest.mark.parametrize(
+    ("size", "generations", "step"), [(6, 0, "rank"), (6, 30, "rank"), (400, 7, "rank"), (6, 30, "score")]
+)
+def test_a_saved_search_asks_for_the_same_populations(tmp_path, size, generations, step):
+    search, again, bowls = new_search(size, step=step), new_search(size, step=step), (Bowl(1), Bowl(1))
     run(search, Bowl(1), generations)
     checkpoints.save(tmp_path / "state", search.get_state())
     again.set_state(checkpoints.load(tmp_path / "state"))

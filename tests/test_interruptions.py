@@ -6,6 +6,7 @@ import signal
 import numpy as np
 import psutil
 import pytest
+from faults import journalled
 from helpers import (
     metrics,
     reverie_command,
@@ -17,13 +18,7 @@ from helpers import (
 )
 
 import reverie
-from reverie.experiment import checkpoints, presets
-from reverie.replay_server.journal import Journal
-
-
-def journalled(run):
-    blocks = presets.read(run.config_path).replay.shard_blocks
-    return [list(Journal(run.journal_path(shard), blocks).records()) for shard in range(2)]
+from reverie.experiment import checkpoints
 
 
 def test_a_run_survives_ctrl_c_sigterm_and_sigkill(tmp_path):
@@ -70,14 +65,3 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(finish
     assert "not finite" in done.stderr
     assert (finished_run.status().state, finished_run.status().reason in done.stderr) == ("failed", True)
     np.testing.assert_equal(checkpoints.load(finished_run.latest_path)["learner"], good)
-
-
-def test_a_role_that_dies_ends_the_run_with_its_name(tmp_path):
-    driver = start(*tiny_command(tmp_path))
-    wait_for_updates(driver, tmp_path, 1)
-    started = psutil.Process(driver.pid).children(recursive=True)
-    next(process for process in started if process.name().startswith("ray::ShardRole")).kill()
-    _, errors = driver.communicate(timeout=60)
-    assert driver.returncode == 1
-    assert "shard-0 died" in errors
-    assert not still_running(started)

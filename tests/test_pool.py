@@ -13,8 +13,11 @@ from reverie.learner.world import WorldLearner
 from reverie.models.drivers import WorldModel
 
 
-def test_another_worker_does_the_share_of_one_that_freezes_or_dies(monkeypatch):
-    settings, rng = world_settings(environment={"max_steps": 60}, evolution={"workers": 2}), np.random.default_rng(0)
+def test_another_worker_does_the_share_of_one_that_freezes_or_dies():
+    settings, rng = (
+        world_settings(environment={"max_steps": 60}, evolution={"workers": 2}, hung_seconds=8),
+        np.random.default_rng(0),
+    )
     learner = WorldLearner()
     learner.start(settings, 1, {})
     latents = {"mean": rng.normal(size=(50, settings.vision.latents)), "action": rng.random((50, 3))}
@@ -31,7 +34,8 @@ def test_another_worker_does_the_share_of_one_that_freezes_or_dies(monkeypatch):
         return [psutil.Process(pid) for pid in ray.get(pids)]
 
     with runtime.connect(None):
-        workers = pool.Pool(Crew(print), settings, lambda _: None)
+        losses = []
+        workers = pool.Pool(Crew(print, 60), settings, lambda *_: None, losses.append)
         workers.set_model(weights)
         first, second = processes()
         check()
@@ -41,9 +45,10 @@ def test_another_worker_does_the_share_of_one_that_freezes_or_dies(monkeypatch):
         first.resume()
         second.kill()
         check()
-        # With every worker frozen, only a restart can finish the work.
-        monkeypatch.setattr(pool, "HUNG_SECONDS", 15)
-        for process in psutil.Process(first.ppid()).children():
-            if process.name().startswith("ray::WorkerRole"):
-                process.suspend()
         check()
+        # With every worker frozen, only a restart can finish the work.
+        for process in processes():
+            process.suspend()
+        check()
+    assert losses[0].role == "worker-1"
+    assert "no answer" in str(losses[-1])

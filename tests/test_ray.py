@@ -1,30 +1,17 @@
 """Runs on a cluster that the user has started."""
 
-import os
-import subprocess
-import sys
 from pathlib import Path
 from unittest import mock
 
 import pytest
 import ray
-from helpers import TINY, make_settings, metrics, start, tiny_command, wait_for_updates, wait_until
-from ray._private import ray_constants, state
+from faults import assert_each_step_is_there_once, extra_node, kill_tree, roles, wait_for_recovery
+from helpers import LARGE_REPLAY, TINY, make_settings, metrics, start, tiny_command, wait_for_updates, wait_until
+from ray._private import ray_constants
 
 import reverie
 from reverie.cluster import runtime
 from reverie.cluster.placement import Placement, place
-
-LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-# `ray start` refuses to add a node to a cluster on loopback. The node ends with this process.
-GPU_NODE = """
-import signal, sys
-from ray._private.node import Node
-from ray._private.parameter import RayParams
-options = dict(num_cpus=0, num_gpus=1, object_store_memory=10**8, dashboard_agent_listen_port=0)
-node = Node(RayParams(gcs_address=sys.argv[1], **options), head=False)
-signal.pause()
-"""
 
 
 @pytest.fixture(scope="module")
@@ -47,23 +34,31 @@ def test_a_small_problem_is_learned_with_two_actors_and_two_shards(address, tmp_
     assert all(any(run.journal_path(shard).glob("*.journal")) for shard in range(2))
 
 
-def test_the_learner_goes_to_the_node_with_the_gpu(address, tmp_path):
-    node = subprocess.Popen([sys.executable, "-c", GPU_NODE, address], env=os.environ | LOOPBACK)
-    try:
-        with ray.init(address):
-            wait_until(lambda: ray.cluster_resources().get("GPU"), 30)
-            gpu_node = next(node["NodeID"] for node in ray.nodes() if "GPU" in node["Resources"])
-            driver = start(*tiny_command(tmp_path, "--address", address))
-            wait_for_updates(driver, tmp_path, 1)
-            alive = [actor for actor in state.actors().values() if actor["State"] == "ALIVE"]
-            nodes = {actor["Name"].rpartition("-")[0]: actor["Address"]["NodeID"] for actor in alive}
-            assert nodes["learner"] == gpu_node != nodes["shard-0"]
-            driver.terminate()
-            assert driver.wait(60) == 130
-            assert ray.cluster_resources()["GPU"] == 1  # the cluster is not the run's to end
-    finally:
-        node.terminate()
-        node.wait()
+def test_a_run_waits_for_a_gpu_and_says_so(address, tmp_path):
+    driver = start(*tiny_command(tmp_path, "--address", address, "--set=learner.device=cuda"))
+    wait_until(lambda: (tmp_path / "run.json").exists() and "GPU" in reverie.Run(tmp_path).status().reason)
+    assert reverie.Run(tmp_path).status().reason == "the learner waits for a node with a free GPU"
+    driver.terminate()
+    assert driver.wait(60) == 130
+
+
+def test_a_node_that_joins_gets_the_learner_and_actors_and_may_then_be_killed(address, tmp_path):
+    run = reverie.Run(tmp_path)
+    driver = start(*tiny_command(tmp_path, "--address", address, "--set=actors.emulators=8", LARGE_REPLAY))
+    wait_for_updates(driver, tmp_path, 1)
+    with extra_node(address, cpus=4, gpus=1) as node:
+        wait_until(lambda: len(metrics(run, "start")) == 2)
+        assert [len(roles(node, role)) > 0 for role in ("LearnerRole", "ActorRole", "ShardRole")] == [True, True, False]
+        before, after = metrics(run, "train")[-2:]
+        assert after["updates"] >= before["updates"]  # the learner moved with all that it had
+        kill_tree(node)
+        wait_until(lambda: len(metrics(run, "start")) >= 3)
+        wait_for_recovery(driver, run, 1)
+    driver.terminate()
+    assert driver.wait(60) == 130
+    placements = [(line["placement"]["actors"], line["placement"]["learner_gpus"]) for line in metrics(run, "start")]
+    assert placements == [(1, 0), (2, 1), (1, 0)]
+    assert_each_step_is_there_once(run)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ default:
   settings:
     seed: 0
     checkpoint_seconds: 60
+    hung_seconds: 60
     limits: {steps: 2_000_000}
     environment: {frame_skip: 4, sticky: 0, noop_max: 30, max_frames: 108_000, screen: max}
     network:
@@ -20,6 +21,7 @@ default:
     exploration: {schedule: linear, epsilon: 0.01, decay_steps: 15_000}
     replay:
       shards: auto
+      redis_urls: null
       capacity: 500_000
       warmup: 2_000
       samples_per_insert: 8

@@ -5,6 +5,7 @@ default:
   settings:
     seed: 0
     checkpoint_seconds: 60
+    hung_seconds: 60
     limits: {generations: 200}
     rounds: 2
     start: {run: null, reuse: memory}
@@ -39,12 +40,13 @@ default:
       fitness: real
       workers: auto
       population: 32
-      sigma: 0.07
+      sigma: 0.06
+      step: score
       least_tracks: 2
       most_tracks: 8
       heats: true
       stall_steps: 50
-      averaging: 8
+      averaging: 200
       early_generations: 50
       share: 0.12
     dream: {temperature: 1, decisions: 64, rollouts: 16, generations: 60, curiosity: 0}
@@ -82,7 +84,7 @@ paper:
       updates: 2_000  # 20 passes over the rollouts
       share: 0.1
     controller: {sample_z: true, components: null}
-    evolution: {population: 64, sigma: 0.1, least_tracks: 16, most_tracks: 16, heats: false, stall_steps: null, averaging: 1}
+    evolution: {population: 64, sigma: 0.1, step: rank, least_tracks: 16, most_tracks: 16, heats: false, stall_steps: null, averaging: 1}
     learner: {anneal: false}
     validation: {games: 1_024, period_generations: 25}
 

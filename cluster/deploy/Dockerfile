@@ -1,0 +1,15 @@
+ARG BASE_IMAGE=python:3.11-slim
+FROM ${BASE_IMAGE}
+
+COPY . /opt/reverie
+# Editable, and owned by the user, so that numba can keep its compiled code beside the source.
+RUN pip install --no-cache-dir --constraint /opt/reverie/constraints.txt --editable /opt/reverie \
+    && useradd --create-home --uid 1000 reverie \
+    && mkdir /runs /secrets \
+    && chown -R reverie /opt/reverie /runs /secrets
+USER reverie
+WORKDIR /runs
+# Without this file Ray asks cloud metadata addresses where it is, even with usage statistics off.
+RUN echo '{}' > ~/ray_bootstrap_config.yaml
+ENV RAY_USAGE_STATS_ENABLED=0 RAY_AUTH_MODE=token RAY_AUTH_TOKEN_PATH=/secrets/ray_token
+ENTRYPOINT ["sh", "/opt/reverie/cluster/deploy/container.sh"]
