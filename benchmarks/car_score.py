@@ -23,19 +23,22 @@ def train_and_score(run, **options):
         "standard deviation": round(result.std, 1),
         "median": round(statistics.median(result.scores), 1),
     }
-    curve = [[round(line["seconds"]), round(line["mean"], 1)] for line in metrics(run, "validation")]
-    details = {"scores": [round(score, 1) for score in result.scores], "seconds, validation": curve}
+    columns = "seconds", "mean", "dream_score"
+    curve = [[round(line[name], 1) for name in columns if name in line] for line in metrics(run, "validation")]
+    details = {"scores": [round(score, 1) for score in result.scores], "seconds, validation, dream score": curve}
     return row, details | {"M on held-out episodes": metrics(run, "memory")[-1:]}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--preset", default="default")
     parser.add_argument("--minutes", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--run", help="the run folder, which is kept (default: under runs/)")
     options = parser.parse_args()
-    row, details = train_and_score(options.run, minutes=options.minutes, seed=options.seed)
-    report(f"car_score_{options.minutes}_minutes_seed_{options.seed}", [{"seed": options.seed} | row], **details)
+    row, details = train_and_score(options.run, preset=options.preset, minutes=options.minutes, seed=options.seed)
+    name = f"car_{options.preset}_{options.minutes}_minutes_seed_{options.seed}"
+    report(name, [{"preset": options.preset, "seed": options.seed} | row], **details)
 
 
 if __name__ == "__main__":

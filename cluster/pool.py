@@ -13,7 +13,7 @@ from reverie.cluster.placement import LEAST_EPISODES, LONG_JOB, most_workers
 from reverie.cluster.world_roles import WorkerRole
 from reverie.experiment.errors import RoleLostError
 from reverie.experiment.rollouts import Shard
-from reverie.experiment.scores import Scores
+from reverie.experiment.scores import Aim, Scores
 from reverie.experiment.world_settings import WorldSettings
 
 MOST_EPISODES = 64  # in one share
@@ -81,8 +81,8 @@ class Pool:
         """Episode i has controller parameters[i] on the track of seeds[i]."""
         return self._scores("score", parameters, seeds, stall_steps)
 
-    def dream(self, parameters: np.ndarray, seeds: np.ndarray, curiosity: float = 0) -> Scores:
-        return self._scores("dream", parameters, seeds, curiosity)
+    def dream(self, parameters: np.ndarray, seeds: np.ndarray, aim: Aim) -> Scores:
+        return self._scores("dream", parameters, seeds, aim)
 
     def collect(self, shards: list[tuple[np.ndarray | None, int, np.random.Generator]]) -> list[tuple[Shard, Scores]]:
         """One shard for each controller, count of rollouts and generator."""

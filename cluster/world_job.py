@@ -12,7 +12,7 @@ from reverie.experiment import checkpoints, machine, seeds, world_schedule, worl
 from reverie.experiment.errors import RoleLostError
 from reverie.experiment.rollouts import Shard
 from reverie.experiment.run_folder import Run
-from reverie.experiment.scores import Scores
+from reverie.experiment.scores import Aim, Scores
 from reverie.experiment.versions import versions
 from reverie.experiment.world_schedule import STAGES, Budget
 from reverie.experiment.world_settings import WorldSettings
@@ -266,8 +266,9 @@ class WorldJob(Job[WorldSettings]):
 
     def _fitness(self, parameters: np.ndarray, tracks: np.ndarray) -> np.ndarray:
         if self._settings.in_dreams:
-            curiosity = self._settings.dream.curiosity * (self._state.stage == "explore")
-            return np.array(self._pool.dream(parameters, tracks, curiosity).scores)
+            dream = self._settings.dream
+            aim = Aim(dream.end_penalty, dream.curiosity * (self._state.stage == "explore"))
+            return np.array(self._pool.dream(parameters, tracks, aim).scores)
         scores = self._drive(parameters, tracks, self._settings.evolution.stall_steps)
         self._status.steps += scores.steps
         return np.array(scores.scores)
@@ -285,9 +286,7 @@ class WorldJob(Job[WorldSettings]):
             self._log("explorer", round=state.round, generation=state.done, **figures)
             return
         state.weights, state.is_validated = state.weights | {"controller": self._search.average.copy()}, False
-        if self._settings.in_dreams:
-            status.dream_score = figures["mean"]
-        else:
+        if not self._settings.in_dreams:
             status.recent_score = figures["mean"]
         self._gauge("fitness", figures["mean"])
         self._log("generation", round=state.round, generation=state.done, **figures)
@@ -299,13 +298,13 @@ class WorldJob(Job[WorldSettings]):
         if not state.weights or state.is_validated:
             return
         policy, rng = self._stamp() | {"weights": state.weights}, self._rng(seeds.Purpose.VALIDATION, state.done)
+        parameters, status = np.tile(state.weights["controller"], (max(games, DREAM_TRACKS), 1)), self._status
+        tracks = seeds.validation_seeds(rng, len(parameters))
+        if self._settings.in_dreams:
+            status.dream_score = self._pool.dream(parameters[:DREAM_TRACKS], tracks[:DREAM_TRACKS], Aim()).mean
         if games:
-            parameters = np.tile(state.weights["controller"], (max(games, DREAM_TRACKS), 1))
-            tracks, dream_score = seeds.validation_seeds(rng, len(parameters)), None
             scores = self._drive(parameters[:games], tracks[:games], None)
-            if self._settings.in_dreams:
-                dream_score = self._pool.dream(parameters[:DREAM_TRACKS], tracks[:DREAM_TRACKS]).mean
-                self._status.recent_score = scores.mean
-            self._record_validation(policy, scores, dream_score)
+            status.recent_score = scores.mean if self._settings.in_dreams else status.recent_score
+            self._record_validation(policy, scores, status.dream_score)
         checkpoints.add_to_history(self._run.history_path, self._status.steps, policy)
         state.is_validated = True

@@ -8,7 +8,7 @@ import ray
 from reverie.cluster.crew import Ref
 from reverie.cluster.role import Role
 from reverie.experiment.rollouts import Shard
-from reverie.experiment.scores import Scores
+from reverie.experiment.scores import Aim, Scores
 from reverie.experiment.world_settings import WorldSettings
 
 
@@ -44,9 +44,9 @@ class WorkerRole(Role):
         self.log_now_and_then(f"drove {len(seeds)} episodes, with a mean of {scores.mean:,.1f}")
         return scores
 
-    def dream(self, weights: list[Ref], parameters: np.ndarray, seeds: np.ndarray, curiosity: float) -> Scores:
+    def dream(self, weights: list[Ref], parameters: np.ndarray, seeds: np.ndarray, aim: Aim) -> Scores:
         self._model(weights)
-        return self._dreams.score(parameters, seeds, curiosity)
+        return self._dreams.score(parameters, seeds, aim)
 
     def collect(
         self, weights: list[Ref], parameters: np.ndarray | None, count: int, rng: np.random.Generator

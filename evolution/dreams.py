@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reverie.experiment.scores import Scores
+from reverie.experiment.scores import Aim, Scores
 from reverie.models import controller
 from reverie.models.dream import Dream, Noise
 from reverie.models.drivers import WorldModel
@@ -30,7 +30,7 @@ class Dreams:
         return [part[rows] for part in self._starts], noise
 
     @torch.inference_mode()
-    def returns(self, parameters: np.ndarray, starts: list[Tensor], noise: Noise, curiosity: float = 0) -> Tensor:
+    def returns(self, parameters: np.ndarray, starts: list[Tensor], noise: Noise, aim: Aim) -> Tensor:
         """[candidates, rollouts]. Each reward counts by the chance that the episode has not ended before it."""
         settings, count = self._settings, len(parameters)
         controllers = controller.Controllers(settings, self._basis, torch.tensor(parameters).to(starts[0]))
@@ -39,18 +39,18 @@ class Dreams:
         for uniform, normal in zip(*noise, strict=True):
             dream.step(controller.to_action(controllers(dream.features)[0]), Noise(uniform, normal))
             reward, end_logit, _ = self._memory.outcome(dream.h)
-            total += alive * (reward + curiosity * dream.surprise() if curiosity else reward)
+            total += alive * (reward + aim.curiosity * dream.surprise() if aim.curiosity else reward)
             alive *= (-end_logit).sigmoid()
-        return total
+        return total - aim.end_penalty * (1 - alive)
 
-    def score(self, parameters: np.ndarray, seeds: np.ndarray, curiosity: float = 0) -> Scores:
+    def score(self, parameters: np.ndarray, seeds: np.ndarray, aim: Aim) -> Scores:
         """Score i is the mean return of parameters[i] on the track of seeds[i], scaled to a whole episode's length."""
         dream, scores = self._settings.dream, np.empty(len(seeds))
         together = max(1, CPU_BATCH // dream.rollouts) if self._device.type == "cpu" else len(seeds)
         for seed in np.unique(seeds):
             track, rows = self.track(seed), np.flatnonzero(seeds == seed)
             for batch in np.split(rows, range(together, len(rows), together)):
-                scores[batch] = self.returns(parameters[batch], *track, curiosity).mean(dim=1).cpu().numpy()
+                scores[batch] = self.returns(parameters[batch], *track, aim).mean(dim=1).cpu().numpy()
         scale = self._settings.environment.decisions / dream.decisions
         steps = len(seeds) * dream.rollouts * dream.decisions
         return Scores((scores * scale).tolist(), steps, f"dreams at temperature {dream.temperature:g}")

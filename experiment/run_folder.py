@@ -35,7 +35,7 @@ class Status:
     replay: dict[str, int] | None = None  # DQN: its size and bytes
     generations: int | None = None  # World Models: those of the last round
     rounds: int | None = None  # World Models: those that are over
-    dream_score: float | None = None  # World Models: the last population's mean in the dream
+    dream_score: float | None = None  # World Models: C's score in the dream, at the last validation
     stage: str | None = None  # World Models: the round and stage, and how far it is
 
 

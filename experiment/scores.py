@@ -15,6 +15,13 @@ class Played(NamedTuple):
     epsilon: float  # the mean over emulators
 
 
+class Aim(NamedTuple):
+    """What counts in a dream beside the reward."""
+
+    end_penalty: float = 0
+    curiosity: float = 0
+
+
 @dataclass(frozen=True)
 class Scores:
     scores: list[float]

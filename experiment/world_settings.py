@@ -103,6 +103,10 @@ class MemorySettings(Section):
     """The size of the LSTM's h."""
     mixtures: Count = Field(le=64)
     """Gaussians for each dimension of z."""
+    joint: bool
+    """One draw picks the Gaussian for every dimension, so that a dream can change as a whole."""
+    head_units: Whole = Field(ge=0, le=4096)
+    """ReLU units in a hidden layer of the mixture's head, which sees h and z. 0: the head is linear in h."""
     residual: bool
     """Predict the change in z."""
     world: bool
@@ -164,6 +168,8 @@ class DreamSettings(Section):
     """The length of a dream."""
     rollouts: Count = Field(le=1024)
     """Dreams, each from its own real state, that stand for one track."""
+    end_penalty: Amount
+    """What a candidate loses when its dream ends early: the rest of an episode, which a short dream does not show."""
     generations: Count
     """With dream fitness, the generations in every round. The run ends after its last round."""
     curiosity: Amount
@@ -249,7 +255,8 @@ class WorldSettings(Settings):
             "vision": [
                 f"vision.{k}" for k in ("latents", "channels", "decoder_channels", "decoder_kernels", "centred")
             ],
-            "memory": ["controller.memory", "memory.units", "memory.mixtures", "memory.residual", "memory.world"],
+            "memory": ["controller.memory"]
+            + [f"memory.{k}" for k in ("units", "mixtures", "joint", "head_units", "residual", "world")],
         }[part]
         return {key: getattr(getattr(self, key.partition(".")[0]), key.partition(".")[2]) for key in keys}
 

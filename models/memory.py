@@ -1,4 +1,4 @@
-"""M: an LSTM whose head gives a mixture of Gaussians for each dimension of the next z, and may give the rest."""
+"""M: an LSTM whose head gives a mixture of Gaussians for the next z, and which may predict the rest as well."""
 
 import math
 from typing import NamedTuple
@@ -13,17 +13,19 @@ State = tuple[Tensor, Tensor]  # h and c, each [batch, units]
 
 
 class Mixture(NamedTuple):
-    """Each part is [..., mixtures, latents]."""
+    """Each part is [..., mixtures, latents]. A joint mixture has one column of logits, for all of z."""
 
     logits: Tensor
     means: Tensor
     log_sigmas: Tensor
 
     def log_likelihood(self, z: Tensor) -> Tensor:
-        """log sum_k pi_k N(z | mean_k, sigma_k), for each dimension."""
+        """log sum_k pi_k N(z | mean_k, sigma_k), for each dimension; under a joint mixture, their mean."""
         distance = (z[..., None, :] - self.means) * (-self.log_sigmas).exp()
         log_normal = -distance.square() / 2 - self.log_sigmas - math.log(2 * math.pi) / 2
-        return (self.logits + log_normal).logsumexp(dim=-2) - self.logits.logsumexp(dim=-2)
+        together = z.shape[-1] // self.logits.shape[-1]
+        log_normal = log_normal.sum(dim=-1, keepdim=True) if together > 1 else log_normal
+        return ((self.logits + log_normal).logsumexp(dim=-2) - self.logits.logsumexp(dim=-2)) / together
 
     def mean(self) -> Tensor:
         return (self.logits.softmax(dim=-2) * self.means).sum(dim=-2)
@@ -31,7 +33,8 @@ class Mixture(NamedTuple):
     def sample(self, uniform: Tensor, normal: Tensor, temperature: float = 1) -> Tensor:
         """Takes its noise, each [..., latents]. Temperature divides the logits, and multiplies sigma by its root."""
         below = (self.logits / temperature).softmax(dim=-2).cumsum(dim=-2)[..., :-1, :]
-        chosen = (below <= uniform[..., None, :]).sum(dim=-2, keepdim=True)
+        chosen = (below <= uniform[..., None, : below.shape[-1]]).sum(dim=-2, keepdim=True)
+        chosen = chosen.expand(*chosen.shape[:-1], self.means.shape[-1])
         mean, log_sigma = (part.gather(-2, chosen)[..., 0, :] for part in (self.means, self.log_sigmas))
         return mean + log_sigma.exp() * math.sqrt(temperature) * normal
 
@@ -48,9 +51,11 @@ class Memory(nn.Module):
     def __init__(self, settings: WorldSettings) -> None:
         super().__init__()
         memory, latents = settings.memory, settings.vision.latents
-        self._residual, self._shape = memory.residual, (3, memory.mixtures, latents)
+        self._residual, self._mixtures = memory.residual, memory.mixtures
+        self._widths = [memory.mixtures * size for size in (1 if memory.joint else latents, latents, latents)]
         self.lstm = nn.LSTM(latents + ACTIONS, memory.units, batch_first=True)
-        self.head = nn.Linear(memory.units, math.prod(self._shape))
+        self.hidden = nn.Linear(memory.units + latents, memory.head_units) if memory.head_units else None
+        self.head = nn.Linear(memory.head_units or memory.units, sum(self._widths))
         if memory.world:
             self.world_head = nn.Linear(memory.units, 2 + ACTIONS)
             self.world_head.bias.data[1] = -math.log(settings.environment.decisions)  # about one end per episode
@@ -66,7 +71,10 @@ class Memory(nn.Module):
 
     def predict(self, h: Tensor, z: Tensor) -> Mixture:
         """P(next z), from the h that has taken in this z and its action."""
-        logits, means, log_sigmas = self.head(h).unflatten(-1, self._shape).unbind(-3)
+        outputs = self.head(self.hidden(torch.cat([h, z], dim=-1)).relu() if self.hidden else h)
+        logits, means, log_sigmas = (
+            part.unflatten(-1, (self._mixtures, -1)) for part in outputs.split(self._widths, -1)
+        )
         return Mixture(logits, means + z[..., None, :] if self._residual else means, log_sigmas.clamp(*LOG_SIGMA_RANGE))
 
     def outcome(self, h: Tensor) -> Outcome:

@@ -27,7 +27,7 @@ def describe(status: Status) -> str:
         "replay": status.replay and f"{status.replay['size']:,} steps in {status.replay['bytes'] / 1e6:,.1f} MB",
         "stage": status.stage,
         "training score": f"{score(status.recent_score)} ({played})",
-        "dream score": status.dream_score is not None and f"{score(status.dream_score)} (the last population's mean)",
+        "dream score": status.dream_score is not None and f"{score(status.dream_score)} (at the last validation)",
         "best score": f"{score(status.best_score)} (validation: {status.protocol})",
     }
     return "\n".join(f"{name:<16}{value}" for name, value in rows.items() if value)

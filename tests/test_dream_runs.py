@@ -61,7 +61,7 @@ def test_iterative_goes_on_from_the_middle_of_a_round(run):
 def test_real_games_only_supply_data_and_choose_the_checkpoint(run):
     status = json.loads(reverie_command("status", run.path, "--json").stdout)
     assert status["real_episodes"] == 2 * (6 + 3 + 2)
-    assert status["dream_score"] == metrics(run, "generation")[-1]["mean"]
+    assert status["dream_score"] == metrics(run, "validation")[-1]["dream_score"]
     assert [{"mean", "dream_score"} <= line.keys() for line in metrics(run, "validation")] == [True, True]
 
 

@@ -9,6 +9,7 @@ from reverie.evolution import dreams
 from reverie.evolution.dreams import Dreams
 from reverie.evolution.search import Search
 from reverie.experiment import rollouts
+from reverie.experiment.scores import Aim
 from reverie.learner.memory import MemoryLearner
 from reverie.learner.world import WorldLearner
 from reverie.models import controller
@@ -24,7 +25,7 @@ def random_starts(settings, rng):
     return {name: rng.standard_normal((50, size), np.float32) / 2 for name, size in zip("zhc", sizes, strict=True)}
 
 
-def one_dream(model, parameters, start, uniforms, normals, curiosity):
+def one_dream(model, parameters, start, uniforms, normals, aim):
     memory, (z, h, c), total, alive = model.memory, start, 0, 1
     for uniform, normal in zip(uniforms, normals, strict=True):
         (layer,) = controller.layers(model.settings, parameters[None])
@@ -33,13 +34,13 @@ def one_dream(model, parameters, start, uniforms, normals, curiosity):
         _, ((h,), (c,)) = memory.lstm(torch.cat([z, action])[None], (h[None], c[None]))
         mixture, outcome = memory.predict(h, z), memory.outcome(h)
         z = mixture.sample(uniform, normal, model.settings.dream.temperature)
-        total += alive * (outcome.reward - curiosity * mixture.log_likelihood(z).mean())
+        total += alive * (outcome.reward - aim.curiosity * mixture.log_likelihood(z).mean())
         alive *= 1 - outcome.end_logit.sigmoid()
-    return float(total)
+    return float(total - aim.end_penalty * (1 - alive))
 
 
-@pytest.mark.parametrize("curiosity", [0, 0.5])
-def test_batched_dreams_equal_one_at_a_time_dreams_on_the_same_noise(curiosity, monkeypatch):
+@pytest.mark.parametrize("aim", [Aim(), Aim(end_penalty=3, curiosity=0.5)])
+def test_batched_dreams_equal_one_at_a_time_dreams_on_the_same_noise(aim, monkeypatch):
     monkeypatch.setattr(dreams, "CPU_BATCH", 6)
     dream = {"decisions": 10, "rollouts": 3, "temperature": 1.3}
     settings, rng = world_settings("dream", dream=dream, environment={"max_steps": 60}), np.random.default_rng(0)
@@ -51,11 +52,11 @@ def test_batched_dreams_equal_one_at_a_time_dreams_on_the_same_noise(curiosity, 
     for candidate, seed in zip(parameters, seeds, strict=True):
         starts, noise = batch.track(seed)
         returns = [
-            one_dream(model, candidate, [part[i] for part in starts], *(part[:, i] for part in noise), curiosity)
+            one_dream(model, candidate, [part[i] for part in starts], *(part[:, i] for part in noise), aim)
             for i in range(3)
         ]
         expected.append(np.mean(returns) * settings.environment.decisions / 10)
-    assert batch.score(parameters, seeds, curiosity).scores == pytest.approx(expected, abs=1e-4)
+    assert batch.score(parameters, seeds, aim).scores == pytest.approx(expected, abs=1e-4)
     assert np.ptp(expected) > 0.01
 
 
@@ -107,7 +108,14 @@ def test_a_controller_evolved_only_in_the_dream_solves_the_real_environment():
         "dream",
         environment={"max_steps": 30, "action_repeat": 1},
         vision={"latents": 2},
-        memory={"units": 24, "learning_rate": 0.01, "sequence_steps": 30, "batch_size": 32, "updates": 500},
+        memory={
+            "units": 24,
+            "head_units": 24,
+            "learning_rate": 0.01,
+            "sequence_steps": 30,
+            "batch_size": 32,
+            "updates": 500,
+        },
         controller={"components": 4},
         evolution={"population": 16, "sigma": 0.3},
         dream={"decisions": 20, "rollouts": 16, "temperature": 1},
@@ -123,7 +131,7 @@ def test_a_controller_evolved_only_in_the_dream_solves_the_real_environment():
     model = WorldModel(settings, weights)
     batch, search = Dreams(model, learner.starts(data, rng), CPU), Search(settings.evolution, weights["controller"])
     for _ in range(50):
-        search.generation(lambda *episodes: np.array(batch.score(*episodes).scores), rng)
+        search.generation(lambda *episodes: np.array(batch.score(*episodes, Aim()).scores), rng)
 
     def real_score(parameters):
         act, state = controller.Controllers(settings, model.basis, torch.tensor(parameters[None]).float()), []

@@ -64,6 +64,16 @@ def test_the_mixtures_likelihood_and_mean():
     torch.testing.assert_close(mixture.mean(), reference(mixture).mean)
 
 
+def test_a_joint_mixtures_likelihood_and_samples():
+    mixture, z = Mixture(torch.randn(5, 1), torch.randn(5, 4) * 2, torch.randn(5, 4) / 2), torch.randn(6, 4)
+    normals = distributions.Independent(distributions.Normal(mixture.means, mixture.log_sigmas.exp()), 1)
+    joint = distributions.MixtureSameFamily(distributions.Categorical(logits=mixture.logits[:, 0]), normals)
+    torch.testing.assert_close(mixture.log_likelihood(z)[:, 0] * 4, joint.log_prob(z))
+    many = Mixture(*(part.expand(50_000, -1, -1) for part in mixture))
+    samples = many.sample(torch.rand(50_000, 4), torch.randn(50_000, 4))
+    torch.testing.assert_close(samples.T.cov(), joint.sample((50_000,)).T.cov(), atol=0.2, rtol=0)
+
+
 @pytest.mark.parametrize("temperature", [0.3, 1, 2])
 def test_the_mixtures_samples(temperature):
     count, mixture = 20_000, Mixture(*torch.randn(3, 1, 5, 4) * torch.tensor([1, 3, 0.5])[:, None, None, None])

@@ -6,7 +6,7 @@ own=~/.reverie
 # Not 6379, which a system's own Redis takes.
 ray_port=6380 redis_port=6390
 
-start_redis() {
+configure_redis() {
     address=$(python -c 'import ray.util; print(ray.util.get_node_ip_address())')
     (
         umask 077
@@ -27,10 +27,17 @@ END
     echo "export REVERIE_REDIS_URLS=redis://$address:$redis_port" \
         "REVERIE_REDIS_PASSWORD=\$(cat '$own/redis_password')" >"$own/redis.env"
     . "$own/redis.env"
-    answers() { REDISCLI_AUTH=$REVERIE_REDIS_PASSWORD redis-cli -h "$address" -p $redis_port ping 2>&1 | grep -q PONG; }
-    answers || redis-server "$own/redis.conf"
+}
+
+# `ray down` knows nothing of Redis, so Redis is made to end with Ray's head.
+start_redis() {
+    redis-server "$own/redis.conf"
     for _ in $(seq 120); do
-        answers && return
+        if REDISCLI_AUTH=$REVERIE_REDIS_PASSWORD redis-cli -h "$address" -p $redis_port ping 2>&1 | grep -q PONG; then
+            setsid -f sh -c 'tail --pid="$1" -f /dev/null; kill "$2"' sh \
+                "$(pgrep -n -u "$(id -u)" -x gcs_server)" "$(cat "$own/redis.pid")" </dev/null >/dev/null 2>&1
+            return
+        fi
         sleep 1
     done
     echo "Redis did not start: see $own/redis/redis.log" >&2
@@ -55,8 +62,9 @@ head)
     command -v redis-server >/dev/null || { echo "The head needs redis-server, version 7 or later" >&2 && exit 1; }
     . "$own/env"
     ray stop
-    start_redis
+    configure_redis
     ray start --head --port=$ray_port --metrics-export-port=8080 --autoscaling-config="$HOME/ray_bootstrap_config.yaml" "$@"
+    start_redis
     ;;
 worker)
     . "$own/env"

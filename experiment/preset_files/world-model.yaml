@@ -19,7 +19,7 @@ default:
       decoder_kernels: [1, 48]
       centred: true
       gauge_weight: 8
-      kl_floor: 16
+      kl_floor: 48
       batch_size: 64
       learning_rate: 1.5e-3
       updates: 5_000
@@ -28,12 +28,14 @@ default:
     memory:
       units: 64
       mixtures: 3
+      joint: false
+      head_units: 0
       residual: true
       world: false
       sequence_steps: 48
       batch_size: 16
       learning_rate: 3e-3
-      updates: 2_000
+      updates: 3_000
       share: 0.04
     controller: {memory: true, sample_z: false, hidden: 0, components: 32}
     evolution:
@@ -43,15 +45,15 @@ default:
       sigma: 0.06
       step: score
       least_tracks: 2
-      most_tracks: 8
+      most_tracks: 4
       heats: true
       stall_steps: 50
       averaging: 200
-      early_generations: 50
+      early_generations: 35
       share: 0.12
-    dream: {temperature: 1, decisions: 64, rollouts: 16, generations: 60, curiosity: 0}
+    dream: {temperature: 1, decisions: 64, rollouts: 16, end_penalty: 1_000, generations: 100, curiosity: 0}
     learner: {device: auto, threads: auto, anneal: true}
-    validation: {games: 48, period_generations: 25}
+    validation: {games: 96, period_generations: 50}
 
 paper:
   about: Ha and Schmidhuber 2018, World Models; it took them weeks on 64 cores
@@ -107,8 +109,8 @@ iterative:
     limits: {generations: null}
     rounds: 10
     collect: {rollouts: 64, shard_rollouts: 8, share: 0.1}
-    vision: {kl_floor: 40, updates: 2_500, rounds: 4, share: 0.2}
-    memory: {units: 128, world: true, updates: 2_500, share: 0.3}
+    vision: {updates: 2_500, rounds: 4, share: 0.2}
+    memory: {units: 128, mixtures: 6, joint: true, head_units: 256, world: true, updates: 3_500, share: 0.3}
     evolution: {fitness: dream, least_tracks: 2, most_tracks: 2, share: 0.25}
     validation: {games: 24, period_generations: null}
 
