@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := actors cluster environments evolution experiment learner models replay_server reporting
 
-.PHONY: train test lint benchmarks
+.PHONY: train test test-long lint benchmarks
 
 train: .venv/installed
 	$(BIN)/reverie train dqn pong --until-score 18
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not long"
+
+test-long: .venv/installed
+	$(BIN)/pytest -m long
 
 # mypy does not follow setuptools' package-dir, so it reads a tree of links with the installed layout.
 lint: .venv/installed

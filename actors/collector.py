@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from reverie.environments.emulators import Emulators
+from reverie.environments import batches
 from reverie.experiment import seeds
-from reverie.experiment.dqn_settings import SIDE, DQNSettings
+from reverie.experiment.dqn_settings import DQNSettings
 from reverie.experiment.scores import Played
 from reverie.models.pixels import shrink
 from reverie.models.q_network import QNetwork, epsilon_greedy
@@ -30,8 +30,8 @@ class Collector:
         self._ids = np.array_split(np.arange(settings.actors.emulators), count)[index]
         self._rng = seeds.generator(settings.seed, seeds.Purpose.ACTOR, index, start_step)
         emulator_seeds = seeds.training_seeds(self._rng, len(self._ids))
-        self._emulators = Emulators(settings.game, settings.environment, emulator_seeds)
-        self._network = QNetwork(settings.network, self._emulators.action_count)
+        self._emulators = batches.games(settings.game, settings.environment, emulator_seeds)
+        self._network = QNetwork(settings.network, self._emulators.action_count).eval()
         self._writer = int(np.random.default_rng().integers(2**63))  # unseeded: a restart must not repeat it
         self._sequence = 0
         self._scores = np.zeros(len(self._ids))
@@ -45,7 +45,7 @@ class Collector:
         """Plays on from this step of the run. Returns a chunk for each shard that these emulators feed."""
         emulators, replay = self._emulators, self._settings.replay
         shape = len(self._ids), self._settings.chunk_rows
-        frames = np.empty((*shape, SIDE, SIDE), np.uint8)
+        frames = np.empty((*shape, *emulators.stacks.shape[2:]), np.uint8)
         action, flags = np.empty(shape, np.uint8), np.empty(shape, np.uint8)
         reward, value = np.empty(shape, np.float32), np.empty((*shape, 2), np.float32)
         epsilon, each = epsilons(self._settings, self._ids, step), np.arange(shape[0])
@@ -62,7 +62,7 @@ class Collector:
             outcome = emulators.step(chosen)
             terminal = outcome.game_over | (outcome.life_lost & replay.life_loss_ends_return)
             flags[:, row] = FIRST * first + TERMINAL * terminal + LAST * last
-            reward[:, row] = np.sign(outcome.reward)
+            reward[:, row] = np.sign(outcome.reward) if replay.clip_rewards else outcome.reward
             self._scores += outcome.reward
             self._lengths += ~last
             for ended in np.flatnonzero(emulators.last):

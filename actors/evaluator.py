@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from reverie.environments.emulators import Emulators
+from reverie.environments import batches
 from reverie.experiment.dqn_settings import DQNSettings
 from reverie.experiment.scores import Scores
 from reverie.models.q_network import QNetwork, epsilon_greedy
@@ -18,7 +18,7 @@ class _Game:
 
     def __init__(self, settings: DQNSettings, number: int, seed: int) -> None:
         self.number = number
-        self.emulator = Emulators(settings.game, settings.environment, np.array([seed]))
+        self.emulator = batches.games(settings.game, settings.environment, np.array([seed]))
         self.rng = np.random.default_rng(seed)
 
 

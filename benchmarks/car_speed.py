@@ -69,13 +69,14 @@ def environment(name, run):
 def generation(name, run):
     """No car is stopped early, so both take the same steps. Both ask the networks only once per action repeat."""
     from reverie.evolution.fleet import Fleet
+    from reverie.experiment import presets
 
     _on_one_core()
     agent = reverie.load(run)
     noise = np.random.default_rng(0).normal(0, 0.01, (CANDIDATES, agent.parameters.size))
-    population, track = agent.parameters + noise, agent.settings.environment
+    population = agent.parameters + noise
     if name == "Reverie":
-        fleet = Fleet(track.model_copy(update={"max_steps": GENERATION_STEPS}))
+        fleet = Fleet(presets.changed(agent.settings, {"environment.max_steps": GENERATION_STEPS}))
         fleet.score(agent.model, population[:1], np.zeros(1, int), None)  # loads the compiled renderer
         return _rate(lambda: fleet.score(agent.model, population, np.zeros(CANDIDATES, int), None).steps)
     env = gymnasium.make("CarRacing-v3", max_episode_steps=GENERATION_STEPS)

@@ -74,7 +74,7 @@ class Crew:
     def create_learner(self, role: type, gpus: float, **options: Any) -> Handle:
         """Without a GPU it sits on the driver's node."""
         options |= {
-            "scheduling_strategy": None if gpus else self.here,
+            "scheduling_strategy": "SPREAD" if gpus else self.here,
             "runtime_env": {"env_vars": LEARNER_ENVIRONMENT},
         }
         return self.create(role, "learner", gpus=gpus, **options)

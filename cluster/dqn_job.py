@@ -1,6 +1,7 @@
 """The driver of a DQN run: it watches the limits, and takes checkpoints and validations as the roles work."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +27,11 @@ class _Validating(NamedTuple):
     deadline_seconds: float
 
 
+def _kind_of_time(waiting: str) -> str:
+    kinds = {"warm-up": "warm_up", "the learner waits": "learner_waits", "the actors wait": "actors_wait"}
+    return next((kind for words, kind in kinds.items() if words in waiting), "both_work")
+
+
 class DQNJob(Job[DQNSettings]):
     _still_ticks: int  # in a row, with neither a step nor an update
     _last_mark: tuple
@@ -48,6 +54,7 @@ class DQNJob(Job[DQNSettings]):
         self._validated_updates, self._latest = -1, None
         self._team = team = Team(self._settings, journals, self._on_wait)
         self._announced: tuple = ()
+        self._spent: defaultdict[str, float] = defaultdict(float)  # seconds of each kind, since the last figures
         try:
             while True:
                 try:
@@ -90,17 +97,20 @@ class DQNJob(Job[DQNSettings]):
             if seconds > most:
                 raise RoleLostError(team.name(team.actors[actor]), f"took more than {most:g} s over one chunk")
         if self._still_ticks * TICK_SECONDS > most:
-            role = "actors" if "the learner waits" in self._report.waiting else "learner"
+            role = "learner" if _kind_of_time(self._report.waiting) in ("actors_wait", "both_work") else "actors"
             raise RoleLostError(role, f"did nothing for {most:g} s")
 
     def _train(self) -> bool:
         """Returns False if it paused to make use of a larger cluster."""
         team, status = self._team, self._status
         self._still_ticks, self._last_mark = 0, self._progress_mark()
+        ticked = status.seconds
         team.begin()
         while team.still_training(TICK_SECONDS) and not self._stop.signal_name:
             self._refresh()
             self._check_for_hangs()
+            self._spent[_kind_of_time(status.reason)] += status.seconds - ticked
+            ticked = status.seconds
             self._collect_validation(0)
             closing_time = self._budget_seconds - self._schedule.reserve_seconds(self._budget_seconds)
             if self._score_is_met() or status.seconds >= closing_time:
@@ -163,7 +173,9 @@ class DQNJob(Job[DQNSettings]):
             mean_max_q=mean_max_q if math.isfinite(mean_max_q) else None,
             recent_score=status.recent_score,
             **{f"replay_{name}": value for name, value in (status.replay or {}).items()},
+            **{f"seconds_{kind}": round(spent, 2) for kind, spent in self._spent.items()},
         )
+        self._spent.clear()
 
     def _policy(self, learner_state: dict[str, Any]) -> dict[str, Any]:
         weights = learner_state[self._settings.learner.policy]

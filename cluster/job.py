@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from reverie.cluster import runtime
 from reverie.cluster.signals import StopRequest
-from reverie.experiment import checkpoints
+from reverie.experiment import checkpoints, own_code
 from reverie.experiment.errors import RoleLostError, RunFailedError
 from reverie.experiment.metrics import MetricsLog
 from reverie.experiment.run_folder import Run, Status
@@ -63,7 +63,7 @@ class Job(Generic[S]):
         with self._stop, self._progress, closing(MetricsLog(self._run)) as self._metrics:
             try:
                 self._publish()
-                with runtime.connect(address) as dashboard:
+                with runtime.connect(address, own_code.to_ship(self._settings.own_code)) as dashboard:
                     from reverie.cluster.gauges import Gauges  # imports Ray
 
                     self._gauges = Gauges(self._run.path.name)

@@ -94,7 +94,8 @@ class Pool:
         return self._settings.environment.max_steps * HUNG_SECONDS_PER_STEP
 
     def _scores(self, method: str, parameters: np.ndarray, seeds: np.ndarray, how: Any) -> Scores:
-        idle = len(self._idle(method)) or len(self.workers)
+        # Sums round differently in another batch, so a deterministic run's shares never depend on who is busy.
+        idle = (not self._settings.deterministic and len(self._idle(method))) or len(self.workers)
         count = min(idle * math.ceil(len(seeds) / idle / MOST_EPISODES), math.ceil(len(seeds) / LEAST_EPISODES))
         seconds = math.ceil(len(seeds) / count) * self._hung_seconds_each(method)
         # Dealt out like cards, so that each share has some of the long episodes.

@@ -121,8 +121,8 @@ class LearnerRole(Role):
         self.log(f"starts at update {self._learner.dqn.updates:,}, on {self._learner.description}")
         return self._learner.description, self._learner.message
 
-    def connect(self, shards: list[Handle], steps: int) -> None:
-        self._learner.connect(_exchange_with(shards), steps)
+    def connect(self, shards: list[Handle], steps: int, actors: int) -> None:
+        self._learner.connect(_exchange_with(shards), steps, actors)
         self._published: Turn | None = None
         self._turns: dict[int, float] = {}  # when each actor that is playing got its turn
 
@@ -145,7 +145,7 @@ class LearnerRole(Role):
                 self._games += [(limiter.inserted, *game) for game in played.games]
                 self._games_begun += played.games_begun
                 self._epsilon, self._staleness = played.epsilon, dqn.updates - updates_seen
-        step = limiter.begin_insert(rows)
+        step = limiter.begin_insert(rows, actor)
         if step is None:
             return None
         with self._lock:

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from unittest import mock
 from urllib.parse import urlsplit
@@ -92,8 +92,11 @@ def embedded() -> Iterator[str]:
 
 
 @contextmanager
-def connect(address: str | None) -> Iterator[str | None]:
-    """Yields the dashboard's address. A program that has called ray.init itself keeps that connection."""
+def connect(address: str | None, own_modules: Sequence[str] = ()) -> Iterator[str | None]:
+    """Yields the dashboard's address. `own_modules` are paths, and are sent to every node.
+
+    A program that has called ray.init itself keeps that connection.
+    """
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield None
         return
@@ -108,7 +111,8 @@ def connect(address: str | None) -> Iterator[str | None]:
         try:
             # Under `uv run`, Ray would upload the working folder and install it again for each worker.
             with mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):
-                context = ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+                shipped = {"py_modules": list(own_modules)} if own_modules else None
+                context = ray.init(address, runtime_env=shipped, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
             raise RunFailedError(f"cannot join Ray at {address}: {' '.join(str(error).split())}") from error
         stack.callback(ray.shutdown)

@@ -42,7 +42,7 @@ class Team(Crew):
             raise _ClusterShrankError
 
     def could_grow(self) -> bool:
-        best = self._best_placement()
+        best = self.placement if self._settings.deterministic else self._best_placement()
         return best.actors > self.placement.actors or best.learner_gpus > self.placement.learner_gpus
 
     def ask_shards(self, method: str) -> list[Any]:
@@ -98,7 +98,7 @@ class Team(Crew):
         if keeps_actors:
             self._hire_actors()
         if settings.validation.games and not self.has(self.evaluator):
-            self.evaluator = self.create(EvaluatorRole, "evaluator")
+            self.evaluator = self.create(EvaluatorRole, "evaluator", scheduling_strategy="SPREAD")
 
         self.gather(starts, LONG_JOB)
         self._started |= starts.keys()
@@ -115,7 +115,7 @@ class Team(Crew):
         }
         if learner_start is not None:
             self.device, self.message = self.result(self.learner, learner_start, LONG_JOB)
-        self.ask(self.learner, "connect", self.shards, steps)
+        self.ask(self.learner, "connect", self.shards, steps, new.actors)
         self._started.add(self.learner)
         self.gather(starts, LONG_JOB)
         self._started |= starts.keys()

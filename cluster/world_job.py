@@ -18,9 +18,9 @@ from reverie.experiment.world_schedule import STAGES, Budget
 from reverie.experiment.world_settings import WorldSettings
 from reverie.experiment.world_state import WorldState
 
-SPELL_SECONDS = 5
+SPELL_SECONDS, DETERMINISTIC_SPELL_UPDATES = 5, 200
 SPELL_SHARDS = {"vision": 6, "memory": 16}  # that the learner holds at once
-BASIS_ROLLOUTS = 128
+BASIS_ROLLOUTS, START_ROLLOUTS = 128, 256
 DREAM_TRACKS = 8  # for the dream score beside a validation
 CLOSING_MARGIN_SECONDS = 3
 
@@ -218,6 +218,8 @@ class WorldJob(Job[WorldSettings]):
         if state.stage == "vision":
             state.encoded = []
         seconds, left = min(SPELL_SECONDS, max(share, 1e-9) * self._budget_seconds / 5), (count or 0) - state.done
+        if self._settings.deterministic:
+            seconds, left = math.inf, min(left, DETERMINISTIC_SPELL_UPDATES)
         updates, loss = self._ask("train", state.stage, shards, left, seconds, self._used(), rng)
         state.held_out_figures = self._ask("check", state.stage, self._load(state.held_out))
         state.done += updates
@@ -240,7 +242,8 @@ class WorldJob(Job[WorldSettings]):
         state, starts = self._state, {}
         assert state.weights
         if self._settings.in_dreams and state.stage in ("evolve", "explore"):
-            starts["starts"] = self._ask("starts", self._newest_latents(), self._rng(seeds.Purpose.DREAM))
+            recent = state.shards[-math.ceil(START_ROLLOUTS / self._settings.collect.shard_rollouts) :]
+            starts["starts"] = self._ask("starts", list(map(self._load, recent)), self._rng(seeds.Purpose.DREAM))
         self._pool.set_model(state.weights | starts)
 
     def _begin_search(self) -> None:

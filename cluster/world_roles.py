@@ -23,7 +23,7 @@ class WorkerRole(Role):
         from reverie.models.threads import use_threads
 
         use_threads(1)
-        self._fleet = Fleet(self._settings.environment)
+        self._fleet = Fleet(self._settings)
 
     def _model(self, weights: list[Ref]) -> Any:
         """The reference comes in a list, so that Ray leaves the fetching to us: V and M reach a worker once."""
@@ -36,7 +36,9 @@ class WorkerRole(Role):
             self._world_model, self._held = WorldModel(self._settings, fetched), weights[0]
             self.log("has fetched V and M")
             if "starts" in fetched:
-                self._dreams = Dreams(self._world_model, fetched["starts"], choose_device(self._device))
+                self._dreams = Dreams(
+                    self._world_model, fetched["starts"], choose_device(self._device, self._settings.deterministic)
+                )
         return self._world_model
 
     def score(self, weights: list[Ref], parameters: np.ndarray, seeds: np.ndarray, stall_steps: int | None) -> Scores:

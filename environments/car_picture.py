@@ -11,8 +11,8 @@ import pygame
 from gymnasium.envs.box2d import car_dynamics as car
 from gymnasium.envs.box2d.car_racing import GRASS_DIM, PLAYFIELD, STATE_W, WINDOW_H, WINDOW_W
 
-from reverie.environments.car_views import PANEL_ROW, SCORE_COLUMNS
 from reverie.environments.raster import Canvas, Colour, compiled, fill, paint
+from reverie.environments.views import PANEL_ROW, SCORE_COLUMNS
 
 SIDE = STATE_W
 _ACROSS, _DOWN = WINDOW_W / 40, WINDOW_H / 40  # the panel's units

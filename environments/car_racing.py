@@ -7,8 +7,8 @@ from gymnasium.envs.box2d import car_racing
 
 from reverie.environments import car_picture
 from reverie.environments.car_picture import SIDE
-from reverie.environments.car_views import PANEL_ROW, SCORE_COLUMNS
 from reverie.environments.raster import new_canvas
+from reverie.environments.views import PANEL_ROW, SCORE_COLUMNS
 
 
 class CarRacing(car_racing.CarRacing):

@@ -8,7 +8,6 @@ from gymnasium.vector import AutoresetMode
 
 from reverie.environments.games import find_game
 from reverie.experiment.dqn_settings import SIDE, STACK, Protocol
-from reverie.experiment.seeds import training_seeds
 
 HEIGHT = {"max": SIDE, "crop": 110}  # what each kind of screen is resized to
 ROWS = {"max": slice(0, SIDE), "crop": slice(18, 18 + SIDE)}  # and the rows of that which are kept
@@ -68,14 +67,3 @@ class Emulators:
     def step(self, actions: np.ndarray) -> Outcome:
         self.send(actions)
         return self.receive()
-
-
-def random_states(game: str, protocol: Protocol, rng: np.random.Generator, count: int) -> tuple[np.ndarray, int]:
-    """Every eighth state of random play, as [count, STACK, 84, 84], and the number of actions."""
-    emulators = Emulators(game, protocol, training_seeds(rng, 1))
-    states = np.empty((count, STACK, SIDE, SIDE), np.uint8)
-    for state, actions in zip(states, rng.integers(emulators.action_count, size=(count, 8, 1)), strict=True):
-        for action in actions:
-            emulators.step(action)
-        state[:] = emulators.stacks[0]
-    return states, emulators.action_count

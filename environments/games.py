@@ -1,4 +1,4 @@
-"""From what a user calls a game to ale-py's name for it."""
+"""From what a user calls a game to ale-py's name for it, or to the Gymnasium id of an environment of their own."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ gymnasium.register_envs(ale_py)
 @dataclass(frozen=True)
 class Game:
     name: str  # what the run records: the Gymnasium id if one was given, else the ROM's name
-    rom: str
+    rom: str  # empty for an environment that is not an Atari game
     protocol: dict[str, float]  # the settings that an id brings with it
 
 
@@ -31,6 +31,8 @@ def roms() -> list[str]:
 
 
 def find_game(text: str) -> Game:
+    """Imports nothing that the text names."""
+    text = text.removeprefix("ale_py:")
     for rom in roms():
         if squeezed(rom) == squeezed(text):
             return Game(rom, rom, {})
@@ -43,7 +45,7 @@ def find_game(text: str) -> Game:
             # Sticky actions take the place of no-op starts (Machado et al. 2018).
             starts = {"environment.noop_max": 0} if sticky else {}
             return Game(spec.id, rom, {"environment.sticky": sticky, **starts})
+    if ":" in text or text in gymnasium.registry:
+        return Game(text, "", {})
     is_id = re.search(r"-v\d+$", text)
-    raise unknown(
-        "game", text[:100] if is_id else text[:100].lower(), [spec.id for spec in _atari_specs()] if is_id else roms()
-    )
+    raise unknown("game", text[:100] if is_id else text[:100].lower(), gymnasium.registry if is_id else roms())

@@ -37,7 +37,7 @@ class Dreams:
         dream = Dream(self._memory, settings.dream.temperature, *(part.expand(count, -1, -1) for part in starts))
         total, alive = torch.zeros_like(dream.z[..., 0]), torch.ones_like(dream.z[..., 0])
         for uniform, normal in zip(*noise, strict=True):
-            dream.step(controller.to_action(controllers(dream.features)[0]), Noise(uniform, normal))
+            dream.step(controller.to_action(controllers(dream.features)[0], settings.spaces), Noise(uniform, normal))
             reward, end_logit, _ = self._memory.outcome(dream.h)
             total += alive * (reward + aim.curiosity * dream.surprise() if aim.curiosity else reward)
             alive *= (-end_logit).sigmoid()

@@ -3,14 +3,13 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from reverie.environments.car_racing import CarRacing
-from reverie.environments.car_views import picture
+from reverie.environments.views import make_fast, picture, to_game
 from reverie.experiment.scores import Scores
-from reverie.experiment.world_settings import Track
+from reverie.experiment.world_settings import Track, WorldSettings
 from reverie.models.drivers import Drivers, WorldModel
 
 SEATS = 16  # more make V no faster, and leave the processor's cache
@@ -29,33 +28,33 @@ class Decision(NamedTuple):
 
 @dataclass
 class _Car:
-    env: CarRacing
+    env: Any
     episode: int
     frame: np.ndarray
     steps: int = 0
     last_rewarded: int = 0
     done: bool = False
 
-    def hold(self, action: np.ndarray, track: Track, stall_steps: int | None) -> tuple[float, int, bool, float]:
+    def hold(self, action: Any, track: Track, stall_steps: int | None) -> tuple[float, int, bool, float]:
         """The end of a Decision."""
         before, total = self.steps, 0.0
         for left in range(min(track.action_repeat, track.max_steps - before), 0, -1):
             self.env.draws = left == 1
-            self.frame, reward, game_over, _, _ = self.env.step(action)
-            self.steps, total = self.steps + 1, total + reward
+            self.frame, reward, game_over, cut_off, _ = self.env.step(action)
+            self.steps, total = self.steps + 1, total + float(reward)
             if reward > 0:
                 self.last_rewarded = self.steps
-            if game_over:
+            if game_over or cut_off:
                 break
         stalled = not game_over and stall_steps is not None and self.steps - self.last_rewarded >= stall_steps
-        self.done = game_over or stalled or self.steps == track.max_steps
+        self.done = game_over or cut_off or stalled or self.steps == track.max_steps
         return total, self.steps - before, game_over, stalled * reward * (track.max_steps - self.steps)
 
 
 class Fleet:
-    def __init__(self, track: Track) -> None:
-        self._track = track
-        self._envs = [CarRacing(domain_randomize=track.domain_randomize) for _ in range(SEATS)]
+    def __init__(self, settings: WorldSettings) -> None:
+        self._track = settings.environment
+        self._envs = [make_fast(settings) for _ in range(SEATS)]
 
     def drive(
         self, model: WorldModel, parameters: np.ndarray, seeds: np.ndarray, stall_steps: int | None, noise: float = 0
@@ -70,10 +69,11 @@ class Fleet:
                     env.draws = True
                     cars[seat] = _Car(env, episode, env.reset(seed=seed)[0])
                     drivers.begin(seat, parameters[episode], seed)
-            pictures = np.array([picture(car.frame, model.settings.picture) for car in cars.values()])
+            pictures = np.array([picture(car.frame, model.settings) for car in cars.values()])
             actions, first_layers = drivers.act(list(cars), pictures)
             for car, seen, first_layer, action in zip(cars.values(), pictures, first_layers, actions, strict=True):
-                yield Decision(car.episode, seen, first_layer, action, *car.hold(action, self._track, stall_steps))
+                held = car.hold(to_game(action, model.settings.spaces), self._track, stall_steps)
+                yield Decision(car.episode, seen, first_layer, action, *held)
             cars = {seat: car for seat, car in cars.items() if not car.done}
 
     def score(self, model: WorldModel, parameters: np.ndarray, seeds: np.ndarray, stall_steps: int | None) -> Scores:

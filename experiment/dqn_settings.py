@@ -5,12 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from reverie.experiment import redis_urls
+from reverie.experiment import own_code, redis_urls
 from reverie.experiment.settings import Count, CountOrAuto, Fraction, Positive, Real, Section, Settings, Whole
 
 SIDE = 84  # a frame's height and width in pixels
 STACK = 4  # frames in a state
 BLOCK = 8  # frames compressed together
+MOST_VECTOR_SIZE, MOST_ACTIONS = 4096, 256
+OwnName = Annotated[str, Field(pattern=own_code.NAME_PATTERN)]
 
 
 class Protocol(Section):
@@ -22,11 +24,13 @@ class Protocol(Section):
     """A game starts with up to this many frames of doing nothing."""
     max_frames: Count = Field(le=10**9)
     """A game is cut off after this many frames."""
-    screen: Literal["max", "crop"]
-    """max: the maximum of two frames, resized to 84x84. crop: one frame, resized to 110x84, rows 18 to 101."""
+    screen: Literal["max", "crop", "own"]
+    """max: the maximum of two frames, at 84x84. crop: one frame at 110x84, rows 18 to 101. own: not an Atari game."""
 
     def describe(self) -> str:
         sticky = f"sticky actions {self.sticky:g}" if self.sticky else "no sticky actions"
+        if self.screen == "own":
+            return f"{sticky}, frame skip {self.frame_skip}, the environment's own limit or {self.max_frames:,} frames"
         starts = f"up to {self.noop_max} no-op starts" if self.noop_max else "no no-op starts"
         return f"{sticky}, {starts}, frame skip {self.frame_skip}, {self.max_frames:,} frames at most"
 
@@ -38,6 +42,10 @@ class Conv(Section):
 
 
 class NetworkSettings(Section):
+    own: OwnName | None
+    """`module:Name` of your own network, in place of the layers below."""
+    vector_size: Count | None = Field(le=MOST_VECTOR_SIZE)
+    """Set from the environment, where it shows vectors. A dense layer then takes the place of the convolutions."""
     pool: Count = Field(le=2)
     """Frames are first shrunk by this factor, and the replay stores them so."""
     input: Literal["scaled", "motion"]
@@ -54,6 +62,11 @@ class NetworkSettings(Section):
     @property
     def side(self) -> int:
         return SIDE // self.pool
+
+    @property
+    def frame_shape(self) -> tuple[int, int]:
+        """As the replay stores a frame. A vector is one row, of its float32 bytes."""
+        return (1, 4 * self.vector_size) if self.vector_size else (self.side, self.side)
 
     @property
     def feature_side(self) -> int:
@@ -102,6 +115,8 @@ class ReplaySettings(Section):
     """Rewards in a return before it bootstraps."""
     discount: Fraction
     """Gamma."""
+    clip_rewards: bool
+    """Learn from the sign of each reward. Scores are always raw."""
     life_loss_ends_return: bool
     """A lost life zeroes the discount. The game goes on, and scores are always of whole games."""
     priority_exponent: Fraction
@@ -127,8 +142,8 @@ class LearnerSettings(Section):
     """Threads for a gradient step on the CPU. auto: the cores that the other roles leave."""
     batch_size: Count = Field(le=8192)
     """Transitions per update."""
-    loss: Literal["squared", "huber"]
-    """Half the squared error, or Huber's loss with a threshold of 1."""
+    loss: Literal["squared", "huber"] | OwnName
+    """Half the squared error, Huber's loss with a threshold of 1, or `module:name` of your own."""
     double: bool
     """The online network picks the next action, and the target network values it."""
     target_period_updates: Whole = Field(ge=0)
@@ -182,10 +197,14 @@ class DQNSettings(Settings):
         return f"epsilon {self.validation.epsilon:g}, {self.protocol}"
 
     @property
+    def own_code(self) -> list[str]:
+        return super().own_code + [name for name in (self.network.own, self.learner.loss) if name and ":" in name]
+
+    @property
     def fixed(self) -> dict[str, Any]:
         return {
             "game": self.game,
-            "network": self.network.model_dump(),
+            "network": self.network.model_dump(exclude_none=True),
             "environment.screen": self.environment.screen,
             "actors.emulators": self.actors.emulators,
             "replay.shards": self.replay.shards,

@@ -6,6 +6,8 @@ import time
 from pathlib import Path
 from typing import BinaryIO
 
+from reverie.experiment.errors import UsageError
+
 
 def sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
@@ -27,6 +29,16 @@ def write_atomically(path: Path, content: bytes) -> None:
     finally:
         partial.unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+def output_path(given: str | os.PathLike[str] | None, default: Path, *suffixes: str) -> Path:
+    """Where to write a file of one of these kinds. The suffix also keeps a slip from overwriting something else."""
+    path = default if given is None else Path(given).expanduser()
+    if path.suffix.lower() not in suffixes:
+        raise UsageError(f"the name of the file must end in {' or '.join(suffixes)}, unlike {path}")
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder")
+    return path
 
 
 def lock(path: Path, wait_seconds: float) -> BinaryIO | None:

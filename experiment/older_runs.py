@@ -4,9 +4,18 @@ from typing import Any
 
 # Each setting that is newer than the first run folders, with the value that makes such a run behave as it did.
 ADDED_SETTINGS: dict[str, dict[str, Any]] = {
-    "dqn": {"hung_seconds": 60, "replay.redis_urls": None},
-    "world-model": {
+    "dqn": {
+        "deterministic": False,
         "hung_seconds": 60,
+        "network.own": None,
+        "network.vector_size": None,
+        "replay.redis_urls": None,
+        "replay.clip_rewards": True,
+    },
+    "world-model": {
+        "deterministic": False,
+        "hung_seconds": 60,
+        "spaces": None,
         "vision.rounds": None,
         "memory.joint": False,
         "memory.head_units": 0,

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import ValidationError
 
-from reverie.experiment import yaml_text
+from reverie.experiment import own_code, yaml_text
 from reverie.experiment.dqn_settings import Conv, DQNSettings
 from reverie.experiment.errors import UsageError, unknown
 from reverie.experiment.older_runs import ADDED_SETTINGS
@@ -86,8 +86,8 @@ def preset_layer(algorithm: str, name: str, game: str = "") -> Tree:
 def parse_assignment(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals:
-        raise UsageError(f"--set takes key=value, not {text!r}")
-    return key.strip(), yaml_text.parse(value, f"--set {key}")
+        raise UsageError(f"a setting is given as key=value, not {text!r}")
+    return key.strip(), yaml_text.parse(value, f"the value of {key}")
 
 
 def checked(section: type[S], values: Tree) -> S:
@@ -122,7 +122,11 @@ def changed(settings: S, changes: Mapping[str, Any]) -> S:
 
 
 def read(path: Path) -> Settings:
-    tree = yaml_text.read_mapping(path)
+    return from_tree(yaml_text.read_mapping(path), path)
+
+
+def from_tree(tree: Tree, path: Path) -> Settings:
+    """Settings as a run saved them, in this version or an earlier one."""
     if "algorithm" not in tree:
         raise UsageError(f"{path} is damaged: it names no algorithm")
     kind = kind_of(tree["algorithm"])
@@ -131,3 +135,10 @@ def read(path: Path) -> Settings:
 
 def to_yaml(settings: Settings, without: set[str] | None = None) -> str:
     return yaml.safe_dump(settings.model_dump(exclude=without), sort_keys=False)
+
+
+def read_trusted(path: Path, trust: bool) -> Settings:
+    """For a run whose game or networks will be built. `trust` is the user's word that its own code may run."""
+    settings = read(path)
+    own_code.require_trust(settings.own_code, path.parent, trust)
+    return settings

@@ -35,3 +35,13 @@ def ends(shard: Shard, most_decisions: int) -> np.ndarray:
     ended = shard["game_over"].copy()
     ended[shard["lengths"].cumsum() - 1] |= shard["lengths"] < most_decisions
     return ended
+
+
+def run_ups(shard: Shard, most_decisions: int, stall_decisions: int) -> np.ndarray:
+    """Whether each decision came shortly before the last reward of an episode that stalled."""
+    marked = np.zeros(len(shard["action"]), bool)
+    stalled = ends(shard, most_decisions) & ~shard["game_over"]
+    for end, length in zip(shard["lengths"].cumsum(), shard["lengths"], strict=True):
+        near, far = (end - min(length, round(stalls * stall_decisions)) for stalls in (1.5, 2.7))
+        marked[far:near] = stalled[end - 1]
+    return marked

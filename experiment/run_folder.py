@@ -16,6 +16,7 @@ from reverie.experiment.errors import UsageError
 from reverie.experiment.files import is_locked, lock, write_atomically
 
 FORMAT = 1
+SWEEP_PLAN = "sweep.json"  # in a folder of run folders
 LOCK_WAIT_SECONDS = 0.5  # `status` takes the lock for an instant, to see whether it is free
 
 
@@ -87,7 +88,7 @@ class Run:
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Run":
         run = cls(path)
-        if not run._manifest_path.is_file():
+        if not run.exists():
             cause = "it has no run.json" if run.path.exists() else "it does not exist"
             raise UsageError(f"{run.path} is not a run folder: {cause}")
         version = read_json(run._manifest_path).get("format")
@@ -95,9 +96,11 @@ class Run:
             raise UsageError(f"{run.path} has format {version!r}, and this version of Reverie reads format {FORMAT}")
         return run
 
-    @contextmanager
-    def create(self, config: str, versions: dict[str, str], status: Status) -> Iterator[None]:
-        """Fills a new or empty folder, and holds it."""
+    def exists(self) -> bool:
+        return self._manifest_path.is_file()
+
+    def take(self) -> None:
+        """Makes a new or empty folder this process's."""
         taken = UsageError(f"{self.path} is taken: choose another --run, or continue a run with 'reverie resume'")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -108,6 +111,11 @@ class Run:
             raise taken from None
         except OSError as error:
             raise UsageError(f"cannot create {self.path}: {error.strerror}") from None
+
+    @contextmanager
+    def create(self, config: str, versions: dict[str, str], status: Status) -> Iterator[None]:
+        """Fills a new or empty folder, and holds it."""
+        self.take()
         with self.hold():
             write_atomically(self.config_path, config.encode())
             self.write_status(status)

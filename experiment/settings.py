@@ -49,6 +49,8 @@ class Settings(Section):
     """The preset that the other settings started from."""
     seed: Seed
     """Seeds the weights, the games, exploration and sampling."""
+    deterministic: bool
+    """The same seed and settings give the same weights on the same machine. The roles then take turns."""
     checkpoint_seconds: Positive
     """Wall time between checkpoints."""
     hung_seconds: Real = Field(ge=1)
@@ -63,6 +65,11 @@ class Settings(Section):
     @property
     def evaluation_protocol(self) -> str:
         return self.protocol
+
+    @property
+    def own_code(self) -> list[str]:
+        """Each `module:Name` that the run imports."""
+        return [self.game] * (":" in self.game)
 
     def limit_met(self, status: Status) -> str:
         """Which of the budgets the run has used up, if any."""

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from reverie.experiment.run_folder import Status
 from reverie.experiment.settings import Count, CountOrAuto, Fraction, Limits, Positive, Real, Section, Settings, Whole
 
-ACTIONS = 3  # steering, gas and brake
+CAR_ACTIONS = 3  # steering, gas and brake
 Width = Annotated[Count, Field(le=4096)]
 Amount = Annotated[Real, Field(ge=0)]
 Temperature = Annotated[Real, Field(ge=0.01, le=100)]
@@ -24,6 +24,16 @@ class StartSettings(Section):
     """Another run's folder, to copy from. The run then has one round, unless `rounds` is given."""
     reuse: Literal["rollouts", "vision", "memory"]
     """What to copy: its rollouts; those and V; or those, V and M."""
+
+
+class Spaces(Section):
+    """Of an environment that is not CarRacing. Its actions are `choices`, or a Box from `low` to `high`."""
+
+    frame: list[Count]
+    choices: Count | None = None
+    first_choice: Whole = 0
+    low: list[Real] = Field(default_factory=list)
+    high: list[Real] = Field(default_factory=list)
 
 
 class Track(Section):
@@ -198,6 +208,8 @@ class WorldSettings(Settings):
     rounds: Count = Field(le=1000)
     """Times through collect, V, encode, M and evolve. The first collects with random controllers, the others with C."""
     start: StartSettings
+    spaces: Spaces | None
+    """Set from the environment, where that is not CarRacing."""
     environment: Track
     picture: PictureSettings
     collect: CollectSettings
@@ -211,7 +223,12 @@ class WorldSettings(Settings):
 
     @property
     def protocol(self) -> str:
-        return f"reverie/CarRacing-v3, {self.environment.describe()}"
+        return f"{self.game if self.spaces else 'reverie/CarRacing-v3'}, {self.environment.describe()}"
+
+    @property
+    def action_count(self) -> int:
+        """The outputs of C."""
+        return self.spaces.choices or len(self.spaces.low) if self.spaces else CAR_ACTIONS
 
     @property
     def in_dreams(self) -> bool:
@@ -242,7 +259,7 @@ class WorldSettings(Settings):
             min(self.controller.components or self.feature_count, self.feature_count),
             self.controller.hidden,
         )
-        return [(inputs + 1, hidden), (hidden + 1, ACTIONS)] if hidden else [(inputs + 1, ACTIONS)]
+        return [(inputs + 1, hidden), (hidden + 1, self.action_count)] if hidden else [(inputs + 1, self.action_count)]
 
     @property
     def parameter_count(self) -> int:

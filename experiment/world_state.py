@@ -51,6 +51,8 @@ def first_state(settings: WorldSettings) -> WorldState:
     theirs = presets.read(source.config_path)
     if not isinstance(theirs, WorldSettings):
         raise UsageError(f"{source.path} is not a world-model run")
+    if theirs.game != settings.game:
+        raise UsageError(f"{source.path} was trained on {theirs.game}")
     reached = WorldState.of(checkpoints.load(source.latest_path))
     for part in reused(settings):
         if STAGES.index(reached.stage) <= STAGES.index(MADE_BY[part]):

@@ -1,12 +1,14 @@
 """The DQN update. Every preset runs this one rule; the settings choose among its variants."""
 
 import copy
+import functools
 import threading
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from reverie.experiment import own_code
 from reverie.experiment.dqn_settings import LearnerSettings
 from reverie.experiment.errors import RunFailedError
 from reverie.learner.optimizers import make_optimizer
@@ -49,7 +51,12 @@ def pick(q: Tensor, action: Tensor) -> Tensor:
     return q.gather(1, action[:, None])[:, 0]  # [batch]
 
 
+_own_loss = functools.cache(own_code.load)
+
+
 def losses(q: Tensor, y: Tensor, kind: str) -> Tensor:
+    if ":" in kind:
+        return _own_loss(kind)(q, y)
     return nn.functional.huber_loss(q, y, reduction="none") if kind == "huber" else (y - q).square() / 2  # [batch]
 
 
@@ -61,11 +68,11 @@ class DQN:
     def __init__(self, network: QNetwork, settings: LearnerSettings) -> None:
         self.settings = settings
         self.online = network
-        self.target = copy.deepcopy(network).requires_grad_(False) if settings.target_period_updates else None
+        self.target = copy.deepcopy(network).requires_grad_(False).eval() if settings.target_period_updates else None
         self.policy = self.target if self.target and settings.policy == "target" else network
-        self.optimizer = make_optimizer(dict(network.named_parameters()), settings)
+        self.optimizer = make_optimizer({k: p for k, p in network.named_parameters() if p.requires_grad}, settings)
         self.updates = 0
-        self.device = network.head.weight.device
+        self.device = network.device
         self.weights_lock = threading.RLock()  # held while any weight changes, and by threads that copy them
         self._target_lock = threading.Lock()  # held while the target network changes or runs
 
@@ -113,6 +120,9 @@ class DQN:
             with self._target_lock:
                 for target, online in zip(self.target.parameters(), self.online.parameters(), strict=True):
                     target.lerp_(online, self.settings.target_rate)
+                if self.target.own is not None:  # it may keep running statistics
+                    for kept, running in zip(self.target.buffers(), self.online.buffers(), strict=True):
+                        kept.copy_(running)
 
     def policy_weights(self) -> Weights:
         with self.weights_lock:

@@ -1,13 +1,14 @@
 """The learner's loop, and what other threads may ask of it while it runs."""
 
 import copy
+import functools
 import threading
 from typing import Any
 
 import numpy as np
 import torch
 
-from reverie.environments.emulators import random_states
+from reverie.environments.batches import random_states
 from reverie.experiment import seeds
 from reverie.experiment.dqn_settings import DQNSettings
 from reverie.learner.device import choose_device, device_name
@@ -18,7 +19,7 @@ from reverie.models.pixels import shrink
 from reverie.models.q_network import QNetwork
 from reverie.models.threads import use_threads
 from reverie.replay_server.client import Exchange, ReplayClient
-from reverie.replay_server.rate_limiter import RateLimiter
+from reverie.replay_server.rate_limiter import Lockstep, RateLimiter
 
 FIXED_STATES = 256
 LEAD_CHUNKS = 2  # per emulator: how far the actors may run ahead of the learner's draws
@@ -32,29 +33,29 @@ class Learner:
         self._threads = threads
         use_threads(self._threads)
         torch.manual_seed(settings.seed)
-        device = choose_device(settings.learner.device)
-        torch.backends.cudnn.benchmark = True
+        device = choose_device(settings.learner.device, settings.deterministic)
         # The seed gives the same states on resume. They never enter the replay.
         probe_rng = seeds.generator(settings.seed, seeds.Purpose.PROBE)
         self._fixed_states, action_count = random_states(settings.game, settings.environment, probe_rng, FIXED_STATES)
         network = QNetwork(settings.network, action_count)
         shrunk_states = shrink(self._fixed_states, settings.network)
         network.pixels.fit(shrunk_states)
-        self._observer = copy.deepcopy(network).requires_grad_(False).to(device)
+        self._observer = copy.deepcopy(network).requires_grad_(False).eval().to(device)
         self.dqn = DQN(network.to(device), settings.learner)
         batch_size = settings.learner.batch_size
-        path, self.message = choose_path(self.dqn, example_batch(shrunk_states, batch_size, action_count))
-        self._path = path
-        self.description = f"{device_name(device)}, {path.name}"
+        example = example_batch(shrunk_states, batch_size, action_count)
+        self._path, self.message = choose_path(self.dqn, example, may_time=not settings.deterministic)
+        self.description = f"{device_name(device)}, {self._path.name}"
         if state:
             self.dqn.set_state(state)
         self._is_on_cuda = device.type == "cuda"
         self.loss: float | None = None  # a running mean over about 100 rounds
 
-    def connect(self, exchange: Exchange, steps: int) -> None:
+    def connect(self, exchange: Exchange, steps: int, actors: int) -> None:
         """Readies it for a `run` on shards that have been given this many steps in all."""
         settings, batch_size, replay = self._settings, self._settings.learner.batch_size, self._settings.replay
-        self.limiter = RateLimiter(
+        limiter = functools.partial(Lockstep, actors, batch_size) if settings.deterministic else RateLimiter
+        self.limiter: RateLimiter = limiter(
             replay.samples_per_insert,
             replay.warmup,
             # At least a batch's worth, or both sides would wait for ever.
@@ -65,7 +66,7 @@ class Learner:
         )
         rng = seeds.generator(settings.seed, seeds.Purpose.CLIENT, self.dqn.updates)
         clients = [
-            ReplayClient(exchange, replay.shard_count, settings.network.side, replay.importance_exponent, child)
+            ReplayClient(exchange, replay.shard_count, settings.network.frame_shape, replay.importance_exponent, child)
             for child in rng.spawn(CUDA_FEEDERS if self._is_on_cuda else 1)
         ]
         self._feeder = Feeder(settings, clients, self.limiter, self._path, pin=self._is_on_cuda)

@@ -21,7 +21,7 @@ def _zeros(name: str, parameters: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _gradients(parameters: list[Tensor]) -> list[Tensor]:
-    return [parameter.grad for parameter in parameters if parameter.grad is not None]
+    return [torch.zeros_like(parameter) if parameter.grad is None else parameter.grad for parameter in parameters]
 
 
 class Adam:

@@ -121,12 +121,12 @@ def _one_update(dqn: DQN, path: UpdatePath, example: Transitions) -> dict[str, T
     return {"errors": errors, "gradient": gradient, "weight change": change}
 
 
-def choose_path(dqn: DQN, example: Transitions) -> tuple[UpdatePath, str]:
+def choose_path(dqn: DQN, example: Transitions, may_time: bool = True) -> tuple[UpdatePath, str]:
     """The fastest path that agrees with plain float32, and a message if one did not. Leaves the state as it was."""
     precision, on_cuda = dqn.settings.precision, dqn.device.type == "cuda"
     bfloat16 = precision == "bfloat16" or (precision == "auto" and has_bfloat16(dqn.device))
     dqn.use_bfloat16(False)
-    if not (bfloat16 or on_cuda):
+    if not (bfloat16 or on_cuda) or dqn.online.own is not None or ":" in dqn.settings.loss:
         return Eager(dqn), ""
     state = dqn.get_state()
     expected = _one_update(dqn, Eager(dqn), example)
@@ -138,7 +138,7 @@ def choose_path(dqn: DQN, example: Transitions) -> tuple[UpdatePath, str]:
             difference = float((got - expected[name]).norm() / expected[name].norm().clamp(min=1e-30))
             if not difference <= MAX_RELATIVE_ERROR[name]:
                 raise RuntimeError(f"with {fast.name}, its {name} differed from plain float32 by {difference:.0%}")
-        return Retimed(dqn) if precision == "auto" and not on_cuda else fast, ""
+        return Retimed(dqn) if precision == "auto" and may_time and not on_cuda else fast, ""
     except RuntimeError as error:
         dqn.use_bfloat16(False)
         cause = str(error).partition("\n")[0]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reverie.environments.car_views import FRAME_SHAPE, PANEL_ROW
+from reverie.environments.views import FRAME_SHAPE, PANEL_ROW
 from reverie.experiment import rollouts
 from reverie.experiment.rollouts import Shard
 from reverie.experiment.world_settings import WorldSettings

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from reverie.experiment import rollouts
 from reverie.experiment.rollouts import Shard
 from reverie.experiment.world_settings import WorldSettings
 from reverie.learner.device import choose_device, device_name
@@ -14,7 +15,9 @@ from reverie.models import controller
 from reverie.models.threads import use_threads
 
 LEAST_RATE = 0.05  # of the learning rate, at the end of annealing
-MOST_STARTS = 8192
+STARTS = 8192
+# Weights that grew over many rounds would saturate the actions, and neither mutations nor noise would change them.
+KEPT_IN_DREAMS = 0.4
 
 
 class WorldLearner:
@@ -22,7 +25,7 @@ class WorldLearner:
         """`state` may hold V, or V and M. Returns the device's name."""
         use_threads(threads)
         torch.manual_seed(settings.seed)
-        self._settings, device = settings, choose_device(settings.learner.device)
+        self._settings, device = settings, choose_device(settings.learner.device, settings.deterministic)
         self.vision = VisionLearner(settings, device)
         self.memory = MemoryLearner(settings, device) if settings.controller.memory else None
         self._parts = {name: part for name, part in (("vision", self.vision), ("memory", self.memory)) if part}
@@ -71,14 +74,18 @@ class WorldLearner:
         else:
             first_layer = np.concatenate([shard["first_layer"] for shard in latents])
             parameters = controller.refit(settings, old, basis(features), first_layer)
+            parameters *= KEPT_IN_DREAMS if settings.in_dreams else 1
         networks = {name: state["weights"] for name, state in self.get_state().items()}
         return networks | {"basis": basis._asdict(), "controller": parameters}
 
     def starts(self, latents: list[Shard], rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """Real states for dreams to begin in."""
+        """Real states for dreams to begin in. Half are from just before a crash, which M seldom dreams up itself."""
         assert self.memory
-        states = self.memory.states(latents)
-        rows = rng.permutation(len(states["z"]))[:MOST_STARTS]
+        states, track = self.memory.states(latents), self._settings.environment
+        stall_decisions = (self._settings.collect.stall_steps or 0) // track.action_repeat
+        hard = np.concatenate([rollouts.run_ups(shard, track.decisions, stall_decisions) for shard in latents])
+        chances = 1 / len(hard) + hard / max(1, hard.sum())
+        rows = rng.choice(len(hard), STARTS, p=chances / chances.sum())
         return {name: part[rows] for name, part in states.items()}
 
     def get_state(self) -> dict[str, Any]:

@@ -3,13 +3,13 @@
 import gymnasium
 import numpy as np
 
-from reverie.environments.wrapped import make_env
+from reverie.environments.wrapped import as_stack, make_env
 from reverie.experiment.dqn_settings import SIDE, STACK, DQNSettings
 from reverie.models.q_network import QNetwork, epsilon_greedy
 from reverie.models.weights import Weights
 
 
-class AtariAgent:
+class DQNAgent:
     def __init__(self, settings: DQNSettings, weights: Weights, seed: int = 0) -> None:
         self.settings = settings
         self.network = QNetwork.from_weights(settings.network, weights)
@@ -24,14 +24,12 @@ class AtariAgent:
         """Call at the start of a game. This agent remembers nothing beyond the stack that it is shown."""
 
     def q_values(self, observation: np.ndarray) -> np.ndarray:
-        """[actions], for one 4x84x84 uint8 stack."""
-        stack = np.array(observation)
-        if stack.shape != (STACK, SIDE, SIDE) or stack.dtype != np.uint8:
-            raise ValueError(
-                f"expected a uint8 stack of shape {(STACK, SIDE, SIDE)}, as agent.make_env() gives, "
-                f"not {stack.dtype} of shape {stack.shape}"
-            )
-        return self.network.predict(stack[None])[0]
+        """[actions], for one observation of `make_env`."""
+        seen, size = np.array(observation), self.settings.network.vector_size
+        if seen.shape != (size,) if size else (seen.shape, seen.dtype) != ((STACK, SIDE, SIDE), np.uint8):
+            wanted = f"a vector of {size} numbers" if size else f"a uint8 stack of shape {(STACK, SIDE, SIDE)}"
+            raise ValueError(f"expected {wanted}, as agent.make_env() gives, not {seen.dtype} of shape {seen.shape}")
+        return self.network.predict(as_stack(seen)[None])[0]
 
     def act(self, observation: np.ndarray) -> int:
         return int(epsilon_greedy(self.q_values(observation)[None], self.epsilon, self._rng)[0])

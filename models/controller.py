@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reverie.experiment.world_settings import WorldSettings
+from reverie.experiment.world_settings import Spaces, WorldSettings
 
 Array = TypeVar("Array", np.ndarray, Tensor)
 VARIANCE_FLOOR = 0.02  # so that a component which hardly varies is not blown up to unit size
@@ -57,8 +57,12 @@ class Controllers:
         return outputs, first_layer
 
 
-def to_action(outputs: Tensor) -> Tensor:
-    """Steering is tanh, gas (tanh + 1) / 2, and brake tanh clipped at 0."""
+def to_action(outputs: Tensor, spaces: Spaces | None = None) -> Tensor:
+    """In CarRacing, steering is tanh, gas (tanh + 1) / 2 and brake tanh clipped at 0. A choice is one-hot."""
+    if spaces and spaces.choices:
+        return (torch.arange(spaces.choices, device=outputs.device) == outputs.argmax(dim=-1, keepdim=True)).to(outputs)
+    if spaces:
+        return outputs.tanh()
     steering, gas, brake = outputs.tanh().unbind(-1)
     return torch.stack([steering, (gas + 1) / 2, brake.relu()], dim=-1)
 

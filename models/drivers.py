@@ -6,8 +6,8 @@ import gymnasium
 import numpy as np
 import torch
 
-from reverie.environments import car_views
-from reverie.experiment.world_settings import ACTIONS, WorldSettings
+from reverie.environments import views
+from reverie.experiment.world_settings import WorldSettings
 from reverie.models import controller
 from reverie.models.memory import Memory
 from reverie.models.vision import Vision, draw_z
@@ -40,7 +40,7 @@ class Drivers:
         self._model, self._settings, self._noise = model, model.settings, noise
         self._parameters = np.zeros((seats, self._settings.parameter_count), np.float32)
         self.state = np.zeros((2, seats, self._settings.memory.units), np.float32)  # h and c
-        self._wander = np.zeros((seats, ACTIONS), np.float32)
+        self._wander = np.zeros((seats, self._settings.action_count), np.float32)
         self._rngs = [np.random.default_rng(0)] * seats
 
     def begin(self, seat: int, parameters: np.ndarray, seed: int) -> None:
@@ -64,15 +64,17 @@ class Drivers:
         outputs, first_layer = (part[:, 0] for part in controllers(features[:, None]))
         if self._noise:
             kept = np.exp(-settings.environment.action_repeat / NOISE_STEPS)
-            self._wander[seats] = kept * self._wander[seats] + np.sqrt(1 - kept**2) * self._normal(seats, ACTIONS)
+            self._wander[seats] = kept * self._wander[seats] + np.sqrt(1 - kept**2) * self._normal(
+                seats, settings.action_count
+            )
             outputs = outputs + self._noise * torch.from_numpy(self._wander[seats])
-        actions = controller.to_action(outputs)
+        actions = controller.to_action(outputs, settings.spaces)
         if model.memory:
             self.state[:, seats] = torch.stack(model.memory.step(z, actions, (h, c))).numpy()
         return actions.numpy(), first_layer.numpy()
 
 
-class CarAgent:
+class WorldAgent:
     def __init__(self, settings: WorldSettings, weights: dict[str, Any], seed: int = 0) -> None:
         self.settings = settings
         self.model = WorldModel(settings, weights)
@@ -82,33 +84,37 @@ class CarAgent:
         self.reset()
 
     def make_env(self, render_mode: str | None = None) -> gymnasium.Env:
-        """Gymnasium's unmodified CarRacing-v3."""
-        return car_views.make_unmodified(self.settings.environment, render_mode)
+        """The unmodified game: for CarRacing, Gymnasium's own."""
+        return views.make_unmodified(self.settings, render_mode)
 
     def reset(self, seed: int | None = None) -> None:
         """Call at the start of an episode: it clears M's state. `seed` matters where z is sampled."""
         self._drivers.begin(0, self.parameters, int(self._rng.integers(2**31)) if seed is None else seed)
         self._steps = 0
 
-    def act(self, observation: np.ndarray) -> np.ndarray:
-        """Steering, gas and brake. Call it with every frame: the agent repeats its own actions."""
-        frame = np.asarray(observation)
-        if frame.shape != car_views.FRAME_SHAPE or frame.dtype != np.uint8:
+    def act(self, observation: np.ndarray) -> Any:
+        """An action of the game. Call it with every frame: the agent repeats its own actions."""
+        frame, shape = np.asarray(observation), views.frame_shape(self.settings)
+        if frame.shape != shape or frame.dtype != np.uint8:
             raise ValueError(
-                f"expected a uint8 frame of shape {car_views.FRAME_SHAPE}, as agent.make_env() gives, "
+                f"expected a uint8 frame of shape {shape}, as agent.make_env() gives, "
                 f"not {frame.dtype} of shape {frame.shape}"
             )
         if self._steps % self.settings.environment.action_repeat == 0:
-            self._action = self._drivers.act([0], car_views.picture(frame, self.settings.picture)[None])[0][0]
+            self._action = self._drivers.act([0], views.picture(frame, self.settings)[None])[0][0]
         self._steps += 1
-        return self._action.copy()
+        return views.to_game(self._action.copy(), self.settings.spaces)
+
+    def encode(self, frame: np.ndarray) -> torch.Tensor:
+        """[1, latents]: the mean of z."""
+        return self.model.vision.encode(torch.from_numpy(views.picture(frame, self.settings)[None]))[0]
 
     def memory_state(self) -> torch.Tensor:
         """M's h and c, as they will be at the next decision: [2, 1, units]."""
         return torch.tensor(self._drivers.state)
 
-    def act_in_dream(self, observation: np.ndarray) -> np.ndarray:
+    def act_in_dream(self, observation: np.ndarray) -> Any:
         """C alone, on the [z, h] that `reverie/Dream-v0` gives."""
         parameters, features = (torch.tensor(x[None], dtype=torch.float32) for x in (self.parameters, observation))
         outputs, _ = controller.Controllers(self.settings, self.model.basis, parameters)(features[None])
-        return controller.to_action(outputs)[0, 0].numpy()
+        return views.to_game(controller.to_action(outputs, self.settings.spaces)[0, 0].numpy(), self.settings.spaces)

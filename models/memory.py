@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from reverie.experiment.world_settings import ACTIONS, WorldSettings
+from reverie.experiment.world_settings import WorldSettings
 
 LOG_SIGMA_RANGE = -6, 3  # without a floor, one Gaussian can shrink onto a point and take the loss to minus infinity
 State = tuple[Tensor, Tensor]  # h and c, each [batch, units]
@@ -53,11 +53,11 @@ class Memory(nn.Module):
         memory, latents = settings.memory, settings.vision.latents
         self._residual, self._mixtures = memory.residual, memory.mixtures
         self._widths = [memory.mixtures * size for size in (1 if memory.joint else latents, latents, latents)]
-        self.lstm = nn.LSTM(latents + ACTIONS, memory.units, batch_first=True)
+        self.lstm = nn.LSTM(latents + settings.action_count, memory.units, batch_first=True)
         self.hidden = nn.Linear(memory.units + latents, memory.head_units) if memory.head_units else None
         self.head = nn.Linear(memory.head_units or memory.units, sum(self._widths))
         if memory.world:
-            self.world_head = nn.Linear(memory.units, 2 + ACTIONS)
+            self.world_head = nn.Linear(memory.units, 2 + settings.action_count)
             self.world_head.bias.data[1] = -math.log(settings.environment.decisions)  # about one end per episode
         self.lstm.get_parameter("bias_hh_l0").requires_grad_(False).zero_()  # the paper's LSTM has one bias
 

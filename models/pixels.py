@@ -78,3 +78,29 @@ class Pixels(nn.Module):
         frames = stacks.contiguous().numpy().reshape(batch, STACK, self._side**2)
         _mix(frames, self.mixing.numpy(), self.mean_frame.numpy().ravel(), out.numpy().reshape(batch, -1))
         return out.permute(0, 3, 1, 2)
+
+
+class Vectors(nn.Module):
+    """In the place of `Pixels`: the newest vector, standardised as under random play."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("spread", torch.ones(size))
+
+    def _floats(self, stacks: Tensor) -> Tensor:
+        return stacks[:, -1, 0].contiguous().view(torch.float32)
+
+    def fit(self, stacks: np.ndarray) -> None:
+        spread, mean = torch.std_mean(self._floats(torch.from_numpy(stacks)), dim=0)
+        self.mean.copy_(mean)
+        self.spread.copy_(spread.where(spread > 1e-4, 1))
+
+    def standardised(self, vectors: Tensor) -> Tensor:
+        return (vectors - self.mean) / self.spread
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        return self.standardised(self._floats(stacks))

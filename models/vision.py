@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -52,6 +53,10 @@ class Vision(nn.Module):
             x = layer(x.relu() if i else x)
         x = x.permute(0, 2, 3, 1)
         return (x + self.mean_picture.logit(0.02) if self._centred else x).sigmoid()
+
+    def pictures(self, z: Tensor) -> np.ndarray:
+        """The same as bytes."""
+        return (self.decode(z) * 255).round().byte().numpy()
 
 
 def draw_z(mean: Tensor, log_variance: Tensor, noise: Tensor) -> Tensor:

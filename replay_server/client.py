@@ -38,12 +38,17 @@ class ReplayClient:
     """For one thread."""
 
     def __init__(
-        self, exchange: Exchange, shards: int, side: int, importance_exponent: float, rng: np.random.Generator
+        self,
+        exchange: Exchange,
+        shards: int,
+        frame_shape: tuple[int, int],
+        importance_exponent: float,
+        rng: np.random.Generator,
     ) -> None:
         self._exchange = exchange
         self._importance_exponent = importance_exponent
         self._rng = rng
-        self._side, self._decoder = side, Decoder(side)
+        self._frame_shape, self._decoder = frame_shape, Decoder(frame_shape)
         self._masses = np.zeros(shards)
 
     def _ask(self, counts: np.ndarray, keys: np.ndarray, errors: np.ndarray) -> list[Sample]:
@@ -68,7 +73,7 @@ class ReplayClient:
         return Drawn(sample, self._rng.permutation(len(shard)).reshape(batches, batch_size))
 
     def decode(self, sample: Sample, places: np.ndarray, out: np.ndarray | None = None) -> Batch:
-        stacks = np.empty((2, len(places), STACK, self._side, self._side), np.uint8) if out is None else out
+        stacks = np.empty((2, len(places), STACK, *self._frame_shape), np.uint8) if out is None else out
         self._decoder.decode(sample, places, stacks)
         weight = (sample.priority[places] / sample.priority[places].min()) ** -self._importance_exponent
         return Batch(

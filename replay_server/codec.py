@@ -82,9 +82,9 @@ class ShardStatus(NamedTuple):
 class Decoder:
     """Turns samples into frame stacks. It holds scratch space, so each thread needs its own."""
 
-    def __init__(self, side: int) -> None:
+    def __init__(self, frame_shape: tuple[int, int]) -> None:
         self._decompressor = zstandard.ZstdDecompressor()
-        self._blocks = np.empty((4, BLOCK, side, side), np.uint8)  # two stacks span at most four blocks
+        self._blocks = np.empty((4, BLOCK, *frame_shape), np.uint8)  # two stacks span at most four blocks
 
     def decode(self, sample: Sample, places: np.ndarray, out: np.ndarray) -> None:
         """Fills `out`, [2, len(places), STACK, side, side], with the states and the next states at those places."""

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from typing import Any
 
 
 class RateLimiter:
@@ -36,14 +37,14 @@ class RateLimiter:
     def _exhausted(self) -> bool:
         return self.inserted >= self._step_limit and not self._granted
 
-    def _may_insert(self) -> bool:
+    def _may_insert(self, actor: int | None = None) -> bool:
         ahead = self._earned() / self._samples_per_insert + self._granted
         return ahead < self._lead_steps and self.inserted + self._granted < self._step_limit
 
-    def begin_insert(self, steps: int) -> int | None:
+    def begin_insert(self, steps: int, actor: int = 0) -> int | None:
         """Waits for an actor's turn. Returns how many steps come before its own, or None when the run is over."""
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or self._exhausted() or self._may_insert())
+            self._changed.wait_for(lambda: self._closed or self._exhausted() or self._may_insert(actor))
             if self._closed or self._exhausted():
                 return None
             self._granted += steps
@@ -77,3 +78,32 @@ class RateLimiter:
             if self._earned() < batch_size:
                 return "the learner waits for the actors' steps"
             return "" if self._granted or self._may_insert() else "the actors wait for the learner's updates"
+
+
+class Lockstep(RateLimiter):
+    """One at a time and in a fixed order: an actor plays, the learner uses up what that earned, the next actor plays.
+
+    The learner must finish with its batches before it asks for more.
+    """
+
+    def __init__(self, actors: int, batch_size: int, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._actors, self._batch_size = actors, batch_size
+        self._next_actor, self._is_learning = 0, False
+
+    def _may_insert(self, actor: int | None = None) -> bool:
+        is_quiet = not (self._granted or self._is_learning) and self._earned() < self._batch_size
+        return is_quiet and actor in (None, self._next_actor) and self.inserted < self._step_limit
+
+    def end_insert(self, granted: int, inserted: int) -> None:
+        with self._changed:
+            self._next_actor = (self._next_actor + 1) % self._actors
+            super().end_insert(granted, inserted)
+
+    def take_batches(self, batch_size: int, most: int) -> int:
+        with self._changed:
+            self._is_learning = False
+            self._changed.notify_all()
+            batches = super().take_batches(batch_size, most)
+            self._is_learning = batches > 0
+            return batches

@@ -20,7 +20,7 @@ def frames(env: DreamEnv, seed: int) -> Iterator[np.ndarray]:
         observation, reward, _, is_over, _ = env.step(agent.act_in_dream(observation))
         dreamed += reward
         for _ in range(agent.settings.environment.action_repeat):
-            frame, reward, game_over, _, _ = env.real.step(agent.act(frame))
+            frame, reward, game_over, cut_off, _ = env.real.step(agent.act(frame))
             earned += reward
-            if game_over:
+            if game_over or cut_off:
                 return

@@ -1,5 +1,8 @@
 """A run's status in words."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from reverie.experiment.run_folder import Status
 
 
@@ -13,10 +16,10 @@ def score(value: float | None) -> str:
     return "none yet" if value is None else f"{value:,.1f}"
 
 
-def describe(status: Status) -> str:
+def rows(status: Status) -> dict[str, str]:
     played = "recent games, at the training epsilon" if status.replay else "the last population's mean"
     played = played if status.dream_score is None else "the last real games"
-    rows = {
+    facts = {
         "game": status.game,
         "state": f"{status.state}: {status.reason}" if status.reason else status.state,
         "time": duration(status.seconds),
@@ -30,4 +33,14 @@ def describe(status: Status) -> str:
         "dream score": status.dream_score is not None and f"{score(status.dream_score)} (at the last validation)",
         "best score": f"{score(status.best_score)} (validation: {status.protocol})",
     }
-    return "\n".join(f"{name:<16}{value}" for name, value in rows.items() if value)
+    return {name: str(value) for name, value in facts.items() if value}
+
+
+def describe(status: Status) -> str:
+    return "\n".join(f"{name:<16}{value}" for name, value in rows(status).items())
+
+
+def columns(table: Sequence[dict[str, Any]]) -> str:
+    lines = [list(table[0]), *([str(value) for value in row.values()] for row in table)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

@@ -11,17 +11,11 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from reverie.experiment.errors import UsageError
+from reverie.environments.own import rgb
 from reverie.experiment.files import write_atomically
 
+SUFFIXES = ".mp4", ".gif"
 PANEL, CAPTION = 288, 28  # heights in pixels
-
-
-def check_path(path: Path) -> None:
-    if path.suffix.lower() not in (".mp4", ".gif"):
-        raise UsageError(f"a video's name ends in .mp4 or .gif, unlike {path}")
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder")
 
 
 def side_by_side(*panels: tuple[str, np.ndarray]) -> np.ndarray:
@@ -29,7 +23,7 @@ def side_by_side(*panels: tuple[str, np.ndarray]) -> np.ndarray:
     shown = []
     for caption, picture in panels:
         width = 2 * round(PANEL * picture.shape[1] / picture.shape[0] / 2)
-        enlarged = cv2.resize(picture, (width, PANEL), interpolation=cv2.INTER_NEAREST_EXACT)
+        enlarged = cv2.resize(rgb(picture), (width, PANEL), interpolation=cv2.INTER_NEAREST_EXACT)
         shown.append(np.pad(enlarged, ((CAPTION, 2), (2, 2), (0, 0))))
         cv2.putText(shown[-1], caption, (8, CAPTION - 9), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255,) * 3, 1, cv2.LINE_AA)
     return np.hstack(shown)
@@ -44,8 +38,10 @@ def write(path: Path, frames: Iterable[np.ndarray], per_second: float) -> None:
     else:
         with av.open(content, "w", "mp4") as container:
             rate = Fraction(per_second).limit_denominator(100)
-            stream = container.add_stream("libx264", rate, {"preset": "veryfast"})
-            stream.height, stream.width = first.shape[:2]
+            stream = container.add_stream(
+                "libx264", rate, {"preset": "veryfast"}, height=len(first), width=first.shape[1]
+            )
+
             for frame in chain([first], rest):
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
             container.mux(stream.encode())

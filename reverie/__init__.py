@@ -14,9 +14,24 @@ if TYPE_CHECKING:
     from reverie.experiment.errors import RunFailedError, UsageError
     from reverie.experiment.run_folder import Run
     from reverie.playing import evaluate, load
+    from reverie.sweeping import sweep
     from reverie.training import resume, train
+    from reverie.viewing import export, report, watch
 
-__all__ = ["Run", "RunFailedError", "UsageError", "dream", "evaluate", "load", "resume", "train"]
+__all__ = [
+    "Run",
+    "RunFailedError",
+    "UsageError",
+    "dream",
+    "evaluate",
+    "export",
+    "load",
+    "report",
+    "resume",
+    "sweep",
+    "train",
+    "watch",
+]
 
 _CAR_RACING = gymnasium.spec("CarRacing-v3")
 gymnasium.register(
@@ -34,9 +49,13 @@ _MODULES = {
     "UsageError": "experiment.errors",
     "dream": "dreaming",
     "evaluate": "playing",
+    "export": "viewing",
     "load": "playing",
+    "report": "viewing",
     "resume": "training",
+    "sweep": "sweeping",
     "train": "training",
+    "watch": "viewing",
 }
 
 

@@ -10,6 +10,8 @@ from typing import Any, NoReturn
 import reverie
 from reverie.experiment.errors import RunFailedError, UsageError, unknown
 
+_AddCommand = Callable[[str, Callable[..., None], str], argparse.ArgumentParser]
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -50,8 +52,30 @@ def _eval(as_json: bool, **options: Any) -> None:
         print("Scores:", *(f"{score:.0f}" for score in result.scores))
 
 
-def _dream(**options: Any) -> None:
-    print(f"Wrote {reverie.dream(**options)}")
+def _sweep(set: list[str], vary: list[str], **options: Any) -> None:
+    reverie.sweep(set=_assignments(set), vary=_assignments(vary), **options)
+
+
+def _dream(play: bool, out: str | None, **options: Any) -> None:
+    from reverie import dreaming
+
+    if play and out:
+        raise UsageError("--play opens a window and writes no file, so it takes no --out")
+    if play:
+        return dreaming.play_dream(**options)
+    print(f"Wrote {reverie.dream(out=out, **options)}")
+
+
+def _watch(**options: Any) -> None:
+    print(f"Wrote {reverie.watch(**options)}")
+
+
+def _report(runs: list[str], **options: Any) -> None:
+    print(f"Wrote {reverie.report(*runs, **options)}")
+
+
+def _export(**options: Any) -> None:
+    print(f"Wrote {reverie.export(**options)}")
 
 
 def _presets(name: str | None) -> None:
@@ -85,6 +109,71 @@ def _add_training_options(parser: argparse.ArgumentParser) -> None:
     limits.add_argument("--until-score", metavar="S", help="validation mean, less its standard error")
 
 
+def _add_training_commands(command: _AddCommand) -> None:
+    train = command("train", _train, "train an agent in a new run folder")
+    sweep = command("sweep", _sweep, "train games, seeds and settings, and compare them")
+    game = "an Atari name (pong), car-racing, or a Gymnasium id (CartPole-v1, module:Id)"
+    for sub in (train, sweep):
+        sub.add_argument("algorithm", metavar="ALGORITHM", help="dqn or world-model")
+        sub.add_argument("--preset", metavar="NAME", help="see 'reverie presets'")
+        sub.add_argument("--config", metavar="FILE", help="YAML settings, applied after the preset and before --set")
+        sub.add_argument("--run", metavar="DIR", help="the folder to write (default: a new one in runs/)")
+    train.add_argument("game", metavar="GAME", help=game)
+    train.add_argument("--seed", metavar="N", help="default: 0")
+    train.add_argument("--deterministic", action="store_const", const=True, help="the same weights every time; slower")
+    train.add_argument("--from", dest="start_from", metavar="RUN", help="world-model: start from this run's work")
+    train.add_argument(
+        "--reuse", metavar="PART", help="with --from: rollouts, vision (those and V) or memory (default)"
+    )
+    sweep.add_argument("games", metavar="GAME", nargs="+", help=game)
+    sweep.add_argument("--seeds", metavar="N", nargs="+", default=[0], help="default: 0")
+    sweep.add_argument(
+        "--vary", action="append", default=[], metavar="KEY=[A,B]", help="a setting or preset; repeatable"
+    )
+    sweep.add_argument("--parallel", metavar="N", default=1, help="trials at once (default: 1)")
+    resume = command("resume", _resume, "go on with a run or a sweep")
+    resume.add_argument("run", metavar="RUN", help="the run folder")
+    _add_trust(resume)
+    for sub in (train, sweep, resume):
+        _add_training_options(sub)
+
+
+def _add_trust(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--trust", action="store_true", help="let the run import the code that its settings name")
+
+
+def _add_reading_commands(command: _AddCommand) -> None:
+    status = command("status", _status, "show how far a run is")
+    evaluate = command("eval", _eval, "score a run's agent on fresh games")
+    evaluate.add_argument("--episodes", metavar="N", default=30, help="default: 30")
+    evaluate.add_argument("--epsilon", metavar="E", help="the chance of a random action (default: the run's)")
+    evaluate.add_argument("--sticky", metavar="P", help="the chance of a sticky action (default: the run's)")
+    report = command("report", _report, "write the figures of one or more runs as one HTML file")
+    report.add_argument("runs", metavar="RUN", nargs="+", help="run folders")
+    report.add_argument("--out", metavar="FILE", help="default: report.html, in the folder of a single run")
+    watch = command("watch", _watch, "film the agent, beside its Q-values or its reconstruction")
+    watch.add_argument("--frames", metavar="N", default=3_000, help="the most decisions to film (default: 3,000)")
+    dream = command("dream", _dream, "film a world model's controller in its dream, beside the real game")
+    dream.add_argument("--temperature", metavar="T", help="higher is wilder (default: the run's)")
+    dream.add_argument("--play", action="store_true", help="drive in the dream yourself, with the keyboard")
+    export = command("export", _export, "write the agent for another runtime")
+    export.add_argument("--format", required=True, metavar="FORMAT", help="onnx, or for DQN rllib")
+    export.add_argument("--out", required=True, metavar="PATH", help="an .onnx file, or a new folder for rllib")
+    for sub in (status, evaluate, watch, dream, export):
+        sub.add_argument("run", metavar="RUN", help="the run folder")
+    for sub in (watch, dream):
+        sub.add_argument("--out", metavar="FILE", help="an .mp4 or a .gif (default: an .mp4 in the run folder)")
+    for sub in (evaluate, watch, dream):
+        sub.add_argument("--seed", metavar="N", default=0, help="the first game's seed (default: 0)")
+    for sub in (evaluate, watch, dream, export):
+        sub.add_argument("--checkpoint", metavar="WHICH", default="best", help="best (default) or latest")
+    for sub in (evaluate, report, watch, dream, export):
+        _add_trust(sub)
+    for sub in (status, evaluate):
+        sub.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
+    command("presets", _presets, "list the presets, or print one").add_argument("name", metavar="NAME", nargs="?")
+
+
 def _parser() -> tuple[_Parser, list[str]]:
     """Numbers stay text here: the settings' own types read them, as they do in a file."""
     parser = _Parser(prog="reverie", description="Train agents on Ray. Try: reverie train dqn pong --until-score 18")
@@ -95,41 +184,8 @@ def _parser() -> tuple[_Parser, list[str]]:
         sub.set_defaults(action=action)
         return sub
 
-    train = command("train", _train, "train an agent in a new run folder")
-    train.add_argument("algorithm", metavar="ALGORITHM", help="dqn or world-model")
-    train.add_argument(
-        "game", metavar="GAME", help="dqn: a name (pong) or an id (ALE/Pong-v5). world-model: car-racing"
-    )
-    train.add_argument("--preset", metavar="NAME", help="see 'reverie presets'")
-    train.add_argument("--config", metavar="FILE", help="YAML settings, applied after the preset and before --set")
-    train.add_argument("--run", metavar="DIR", help="the run folder (default: runs/<game>-<time>)")
-    train.add_argument("--seed", metavar="N", help="default: 0")
-    train.add_argument("--from", dest="start_from", metavar="RUN", help="world-model: start from this run's work")
-    train.add_argument(
-        "--reuse", metavar="PART", help="with --from: rollouts, vision (those and V) or memory (default)"
-    )
-    _add_training_options(train)
-
-    resume = command("resume", _resume, "go on with a run")
-    _add_training_options(resume)
-    status = command("status", _status, "show how far a run is")
-    evaluate = command("eval", _eval, "score a run's agent on fresh games")
-    evaluate.add_argument("--episodes", metavar="N", default=30, help="default: 30")
-    evaluate.add_argument("--seed", metavar="N", default=0, help="the first game's seed (default: 0)")
-    evaluate.add_argument("--epsilon", metavar="E", help="the chance of a random action (default: the run's)")
-    evaluate.add_argument("--sticky", metavar="P", help="the chance of a sticky action (default: the run's)")
-    dream = command("dream", _dream, "film a world model's controller in its dream, beside the real game")
-    dream.add_argument("--out", metavar="FILE", help="an .mp4 or a .gif (default: dream.mp4 in the run folder)")
-    dream.add_argument("--temperature", metavar="T", help="higher is wilder (default: the run's)")
-    dream.add_argument("--seed", metavar="N", default=0, help="of the track and the dream (default: 0)")
-    for sub in (evaluate, dream):
-        sub.add_argument("--checkpoint", metavar="WHICH", default="best", help="best (default) or latest")
-    for sub in (resume, status, evaluate, dream):
-        sub.add_argument("run", metavar="RUN", help="the run folder")
-    for sub in (status, evaluate):
-        sub.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
-
-    command("presets", _presets, "list the presets, or print one").add_argument("name", metavar="NAME", nargs="?")
+    _add_training_commands(command)
+    _add_reading_commands(command)
     return parser, list(commands.choices)
 
 
@@ -145,7 +201,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("reverie:", *str(error).splitlines(), file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
-        hint = "; 'reverie resume' goes on from here" if words[0] in ("train", "resume") else ""
+        hint = "; 'reverie resume' goes on from here" if words[0] in ("train", "sweep", "resume") else ""
         print(f"reverie: interrupted{hint}", file=sys.stderr)
         return 130
     return 0

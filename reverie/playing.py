@@ -14,8 +14,8 @@ from reverie.experiment.settings import Count, Fraction, Section, Seed, Settings
 from reverie.experiment.world_settings import WorldSettings
 
 if TYPE_CHECKING:
-    from reverie.models.agent import AtariAgent
-    from reverie.models.drivers import CarAgent
+    from reverie.models.agent import DQNAgent
+    from reverie.models.drivers import WorldAgent
 
 
 class _Options(Section):
@@ -42,9 +42,11 @@ def saved_weights(run: Run, settings: Settings, checkpoint: str) -> dict[str, An
     return state["weights"]
 
 
-def _open(run: str | os.PathLike[str], options: _Options, checkpoint: str) -> tuple[Settings, dict[str, Any]]:
+def _open(
+    run: str | os.PathLike[str], options: _Options, checkpoint: str, trust: bool
+) -> tuple[Settings, dict[str, Any]]:
     folder = Run.open(run)
-    settings = presets.read(folder.config_path)
+    settings = presets.read_trusted(folder.config_path, trust)
     changes = {"validation.epsilon": options.epsilon, "environment.sticky": options.sticky}
     changes = {key: value for key, value in changes.items() if value is not None}
     if changes and not isinstance(settings, DQNSettings):
@@ -59,19 +61,20 @@ def load(
     sticky: float | None = None,
     seed: int = 0,
     checkpoint: str = "best",
-) -> "AtariAgent | CarAgent":
+    trust: bool = False,
+) -> "DQNAgent | WorldAgent":
     """The run's best agent, on the CPU; its latest if none was validated. `seed` is for its random actions."""
     options = presets.checked(_Options, {"seed": seed, "epsilon": epsilon, "sticky": sticky})
-    settings, weights = _open(run, options, checkpoint)
+    settings, weights = _open(run, options, checkpoint, trust)
     # PyTorch loads only once the call is known to be sound.
     if isinstance(settings, WorldSettings):
-        from reverie.models.drivers import CarAgent
+        from reverie.models.drivers import WorldAgent
 
-        return CarAgent(settings, weights, options.seed)
-    from reverie.models.agent import AtariAgent
+        return WorldAgent(settings, weights, options.seed)
+    from reverie.models.agent import DQNAgent
 
     assert isinstance(settings, DQNSettings)
-    return AtariAgent(settings, weights, options.seed)
+    return DQNAgent(settings, weights, options.seed)
 
 
 def evaluate(
@@ -82,15 +85,16 @@ def evaluate(
     epsilon: float | None = None,
     sticky: float | None = None,
     checkpoint: str = "best",
+    trust: bool = False,
 ) -> Scores:
     """Plays game i on seed + i. No run trains or validates on those seeds."""
     options = presets.checked(_Options, {"seed": seed, "epsilon": epsilon, "sticky": sticky, "episodes": episodes})
-    settings, weights = _open(run, options, checkpoint)
+    settings, weights = _open(run, options, checkpoint, trust)
     game_seeds = seeds.evaluation_seeds(options.seed, options.episodes)
     if isinstance(settings, WorldSettings):
-        from reverie.actors import car_evaluator
+        from reverie.actors import world_evaluator
 
-        return car_evaluator.play(settings, weights, game_seeds)
+        return world_evaluator.play(settings, weights, game_seeds)
     from reverie.actors import evaluator
 
     assert isinstance(settings, DQNSettings)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import gymnasium
+
 from reverie.cluster.runtime import check_address
 from reverie.environments.games import Game, find_game, squeezed
 from reverie.experiment import checkpoints, machine, presets, redis_urls, world_state, yaml_text
@@ -47,9 +49,22 @@ RESUME_KEYS = {
 def _find_game(algorithm: str, text: str) -> Game:
     if algorithm == "dqn":
         return find_game(text)
-    if squeezed(text) not in ("carracing", "carracingv3", "reveriecarracingv3"):
-        raise unknown("game for a world model", text[:100], [CAR_RACING])
-    return Game(CAR_RACING, "", {})
+    if squeezed(text) in ("carracing", "carracingv3", "reveriecarracingv3"):
+        return Game(CAR_RACING, "", {})
+    if ":" not in text and text not in gymnasium.registry:
+        raise unknown("game for a world model", text[:100], gymnasium.registry if "-v" in text else [CAR_RACING])
+    return Game(text, "", {})
+
+
+def _game_layers(algorithm: str, game: Game) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What suits the game, under the user's settings, and what it dictates over them."""
+    neutral = {"network.vector_size" if algorithm == "dqn" else "spaces": None}
+    if game.rom or game.name == CAR_RACING:
+        return {}, neutral
+    from reverie.environments import own
+
+    suited, dictated = own.settings_for(algorithm, game.name)
+    return suited, neutral | dictated
 
 
 def _changes(kind: type[Settings], set: Mapping[str, Any], options: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -78,7 +93,10 @@ def new_settings(
     # An id's protocol beats a file written for another game, but not one written for that id.
     protocol = {} if file.get("game") == found.name and "environment.sticky" in file else found.protocol
     base, names = presets.preset_layer(algorithm, preset, found.rom), {"game": found.name, "preset": preset}
-    settings = presets.build(kind, presets.merge(base, file, protocol, changes, names))
+    suited, dictated = _game_layers(algorithm, found)
+    settings = presets.build(kind, presets.merge(base, suited, file, protocol, changes, dictated, names))
+    if found.rom and isinstance(settings, DQNSettings) and settings.environment.screen == "own":
+        raise UsageError("environment.screen cannot be own for an Atari game")
     late: dict[str, Any] = {}
     if not any(value is not None for value in settings.limits.model_dump().values()):
         late |= {key: value for key, value in base.items() if key.startswith("limits.")}
@@ -90,8 +108,8 @@ def new_settings(
     return presets.changed(settings, late)
 
 
-def resumed_settings(run: Run, set: Mapping[str, Any], options: Mapping[str, Any]) -> Settings:
-    settings = presets.read(run.config_path)
+def resumed_settings(run: Run, set: Mapping[str, Any], options: Mapping[str, Any], trust: bool) -> Settings:
+    settings = presets.read_trusted(run.config_path, trust)
     allowed, changes = RESUME_KEYS[settings.algorithm], _changes(type(settings), set, options)
     for key in changes:
         if not key.startswith("limits.") and key not in allowed:
@@ -114,8 +132,17 @@ def check(settings: Settings, address: str | None, say: Callable[[str], None], h
     assert isinstance(settings, DQNSettings | WorldSettings)
     if settings.limits.until_score is not None and settings.validation.games < LEAST_VALIDATION_GAMES:
         raise UsageError(f"--until-score needs validation.games to be {LEAST_VALIDATION_GAMES} or more")
+    if settings.deterministic and (settings.limits.minutes or settings.limits.until_score is not None):
+        raise UsageError(
+            "a deterministic run takes --steps: where --minutes or --until-score end it depends on the clock"
+        )
     if isinstance(settings, DQNSettings):
-        needed, memory = settings.replay.capacity * BYTES_PER_TRANSITION, machine.memory_bytes()
+        if settings.network.own or ":" in settings.learner.loss:
+            from reverie.learner import own_check
+
+            own_check.check(settings)
+        each = max(BYTES_PER_TRANSITION, 4 * (settings.network.vector_size or 0))
+        needed, memory = settings.replay.capacity * each, machine.memory_bytes()
         if needed > memory:
             raise UsageError(
                 f"replay.capacity of {settings.replay.capacity:,} needs up to {needed / 1e9:,.1f} GB of memory, "

@@ -1,6 +1,7 @@
 """`reverie.train` and `reverie.resume`."""
 
 import os
+import re
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -9,10 +10,11 @@ from reverie import preflight
 from reverie.cluster.dqn_job import DQNJob
 from reverie.cluster.job import Job, reached_limit
 from reverie.cluster.world_job import WorldJob
-from reverie.experiment import presets
+from reverie.experiment import own_code, presets
 from reverie.experiment.errors import UsageError
 from reverie.experiment.files import write_atomically
-from reverie.experiment.run_folder import Run, Status
+from reverie.experiment.run_folder import SWEEP_PLAN, Run, Status
+from reverie.experiment.settings import Settings
 from reverie.experiment.versions import versions
 from reverie.reporting.progress import Progress
 from reverie.reporting.text import describe
@@ -20,7 +22,7 @@ from reverie.reporting.text import describe
 JOBS: dict[str, type[Job]] = {"dqn": DQNJob, "world-model": WorldJob}
 
 
-def _limits(**limits: float | None) -> dict[str, Any]:
+def limit_changes(**limits: float | None) -> dict[str, Any]:
     return {f"limits.{name}": value for name, value in limits.items()}
 
 
@@ -33,6 +35,7 @@ def train(
     set: Mapping[str, Any] | None = None,
     run: str | os.PathLike[str] | None = None,
     seed: int | None = None,
+    deterministic: bool | None = None,
     start_from: str | os.PathLike[str] | None = None,
     reuse: str | None = None,
     steps: int | None = None,
@@ -51,13 +54,24 @@ def train(
         raise UsageError("--from and --reuse are for world-model runs")
     if reuse and not start_from:
         raise UsageError("--reuse needs --from, the run to copy from")
-    options = {"seed": seed, "start.run": start_from and os.fspath(start_from), "start.reuse": reuse}
-    options |= _limits(steps=steps, minutes=minutes, until_score=until_score)
+    options = {
+        "seed": seed,
+        "deterministic": deterministic,
+        "start.run": start_from and os.fspath(start_from),
+        "start.reuse": reuse,
+    }
+    options |= limit_changes(steps=steps, minutes=minutes, until_score=until_score)
     settings = preflight.new_settings(algorithm, game, preset, config, set or {}, options)
     progress = Progress(settings.limits, quiet)
     preflight.check(settings, address, progress.say)
-    folder = Run.named(settings.game.rpartition("/")[2].lower()) if run is None else Run(run)
-    replay = {"size": 0, "bytes": 0} if algorithm == "dqn" else None
+    own_code.trust(settings.own_code)
+    folder = Run.named(re.split("[/:]", settings.game)[-1].lower()) if run is None else Run(run)
+    return start(settings, folder, address, progress, began)
+
+
+def start(settings: Settings, folder: Run, address: str | None, progress: Progress, began: float) -> Run:
+    """Trains with settings that have been checked."""
+    replay = {"size": 0, "bytes": 0} if settings.algorithm == "dqn" else None
     status = Status(settings.game, settings.evaluation_protocol, replay=replay)
     with folder.create(presets.to_yaml(settings), versions(), status):
         progress.say(f"Training {settings.game} ({settings.protocol}) in {folder.path}")
@@ -75,13 +89,20 @@ def resume(
     until_score: float | None = None,
     address: str | None = None,
     quiet: bool = False,
+    trust: bool = False,
 ) -> Run:
-    """Goes on with a run. Limits are totals, and any that are given replace all of the run's own."""
+    """Goes on with a run or a sweep. Limits are totals, and any that are given replace all of the run's own."""
     began = time.monotonic()
+    if (Run(run).path / SWEEP_PLAN).is_file():
+        from reverie import sweeping
+
+        if set or (steps, minutes, until_score) != (None, None, None):
+            raise UsageError("a sweep resumes as it was planned; resume one of its run folders to change that run")
+        return Run(sweeping.resume(Run(run), address, quiet, trust))
     folder = Run.open(run)
     with folder.hold():
-        limits = _limits(steps=steps, minutes=minutes, until_score=until_score)
-        settings = preflight.resumed_settings(folder, set or {}, limits)
+        limits = limit_changes(steps=steps, minutes=minutes, until_score=until_score)
+        settings = preflight.resumed_settings(folder, set or {}, limits, trust)
         progress = Progress(settings.limits, quiet)
         preflight.check(settings, address, progress.say, has_checkpoint=folder.latest_path.exists())
         latest, best = preflight.saved_checkpoints(folder, settings, progress.say)

@@ -7,6 +7,19 @@ from helpers import reverie_command, tiny_command, tiny_world_command
 from redis_server import RedisServer
 
 from reverie import Run
+from reverie.cluster import runtime
+
+
+@pytest.fixture(scope="session")
+def shared_ray():
+    """The address of one Ray, for the tests that are not about starting it."""
+    with runtime.embedded() as address:
+        yield address
+
+
+@pytest.fixture(autouse=True)
+def _own_record_of_trust(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
 
 
 @pytest.fixture(scope="session")
@@ -29,9 +42,9 @@ def finished_output(_finished_run):
 
 
 @pytest.fixture(scope="session")
-def _world_run(tmp_path_factory):
+def _world_run(tmp_path_factory, shared_ray):
     path = tmp_path_factory.mktemp("world") / "run"
-    done = reverie_command(*tiny_world_command(path))
+    done = reverie_command(*tiny_world_command(path, "--address", shared_ray))
     assert done.returncode == 0, done.stderr
     return path
 

@@ -26,7 +26,7 @@ def seen(monkeypatch):
                 steps.append((before, actions[0], outcome, self.stacks[0], self.last[0]))
             return outcome
 
-    monkeypatch.setattr(collector, "Emulators", Watched)
+    monkeypatch.setattr(collector.batches, "Emulators", Watched)
     return steps
 
 
@@ -39,7 +39,7 @@ def collect(settings, chunks):
         shard.insert(sent[0])
         games += played.games
     sample = shard.sample(20_000)
-    return ReplayClient(None, 1, settings.network.side, 0, rng).decode(
+    return ReplayClient(None, 1, settings.network.frame_shape, 0, rng).decode(
         sample, np.unique(sample.ids, return_index=True)[1]
     ), games
 

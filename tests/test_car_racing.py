@@ -5,7 +5,7 @@ from gymnasium.utils.env_checker import check_env
 from helpers import world_settings
 
 from reverie.environments import raster
-from reverie.environments.car_views import picture
+from reverie.environments.views import picture
 
 
 def pair(**options):
@@ -82,4 +82,4 @@ def test_the_running_score_never_reaches_v(preset):
     for env.reward in (-100, 1000):
         frames.append(env._render("state_pixels"))
     assert (frames[0] != frames[1]).any()
-    np.testing.assert_array_equal(*(picture(frame, world_settings(preset).picture) for frame in frames))
+    np.testing.assert_array_equal(*(picture(frame, world_settings(preset)) for frame in frames))

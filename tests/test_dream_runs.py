@@ -27,11 +27,13 @@ TINY_DREAMS = {key: value for key, value in TINY_WORLD.items() if key != "limits
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
+def run(tmp_path_factory, shared_ray):
     """Its driver is killed in the middle of the first round's evolution, and it is resumed."""
     run = reverie.Run(tmp_path_factory.mktemp("iterative") / "run")
     changes = (f"--set={key}={value}" for key, value in TINY_DREAMS.items())
-    driver = start("train", "world-model", "car-racing", "--preset=iterative", "--run", run.path, *changes)
+    driver = start(
+        "train", "world-model", "car-racing", "--preset=iterative", "--run", run.path, "--address", shared_ray, *changes
+    )
 
     def is_evolving():
         assert driver.poll() is None, driver.communicate()
@@ -42,7 +44,7 @@ def run(tmp_path_factory):
     driver.communicate()
     saved = checkpoints.load(run.latest_path)
     assert (saved["round"], saved["stage"]) == (0, "evolve")
-    done = reverie_command("resume", run.path)
+    done = reverie_command("resume", run.path, "--address", shared_ray)
     assert done.returncode == 0, done.stderr
     assert "in its dream" in done.stdout
     return run
@@ -82,7 +84,7 @@ def test_the_dream_is_a_gymnasium_environment(run):
     assert len(rewards) <= 30
     assert len(set(rewards)) == len(rewards)
     assert env.render().shape == (48, 48, 3)
-    with pytest.raises(ValueError, match="steering, gas and brake"):
+    with pytest.raises(ValueError, match="not an action"):
         env.step(np.array([0, np.nan, 0]))
 
 
@@ -100,7 +102,7 @@ def test_the_video_works_with_and_without_a_reward_head(run, world_run, tmp_path
 def test_what_cannot_dream_says_why(world_run, finished_run):
     for arguments, cause in (
         ([finished_run.path], "has no M"),
-        ([world_run.path, "--temperature=0"], "temperature cannot be 0"),
+        ([world_run.path, "--temperature=0"], "temperature cannot be '0'"),
         ([world_run.path, "--out=dream.avi"], ".mp4 or .gif"),
     ):
         done = reverie_command("dream", *arguments)

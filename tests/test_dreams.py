@@ -76,6 +76,11 @@ def test_a_stall_or_the_games_rules_end_an_episode_and_the_time_limit_does_not()
     assert np.flatnonzero(rollouts.ends(shard, 3)).tolist() == [1, 7]
 
 
+def test_the_run_up_to_a_stall_is_marked():
+    shard = {"lengths": np.array([10, 10, 12, 4]), "game_over": np.arange(36) == 19, "action": np.zeros(36)}
+    assert np.flatnonzero(rollouts.run_ups(shard, 12, 2)).tolist() == [5, 6, 32]
+
+
 def test_only_a_whole_world_learns_from_the_reward():
     rng = np.random.default_rng(0)
     shard = play_ledge(lambda _: rng.uniform(-1, 1, 3), 8, rng)

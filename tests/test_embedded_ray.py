@@ -17,6 +17,7 @@ def is_loopback(text):
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
+@pytest.mark.long
 def test_two_runs_share_a_machine_and_listen_on_loopback_only(tmp_path):
     drivers = {tmp_path / name: start(*tiny_command(tmp_path / name)) for name in "ab"}
     dashboards = set()

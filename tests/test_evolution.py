@@ -8,13 +8,16 @@ from reverie.evolution import fleet
 from reverie.evolution.fleet import Fleet
 from reverie.evolution.search import Search
 from reverie.experiment import checkpoints, rollouts
-from reverie.models.drivers import CarAgent, WorldModel
+from reverie.models.drivers import WorldAgent, WorldModel
 from reverie.models.weights import to_arrays
 
 
 def one_at_a_time(settings, model, parameters, seed):
     networks = {name: to_arrays(net.state_dict()) for name in ("vision", "memory") if (net := getattr(model, name))}
-    agent, env = CarAgent(settings, networks | {"basis": model.basis._asdict(), "controller": parameters}), CarRacing()
+    agent, env = (
+        WorldAgent(settings, networks | {"basis": model.basis._asdict(), "controller": parameters}),
+        CarRacing(),
+    )
     (frame, _), score, actions = env.reset(seed=seed), 0, []
     agent.reset(seed)
     for _ in range(settings.environment.max_steps):
@@ -28,7 +31,7 @@ def one_at_a_time(settings, model, parameters, seed):
 def test_batched_fitness_equals_one_at_a_time_fitness(preset, monkeypatch):
     monkeypatch.setattr(fleet, "SEATS", 3)
     settings, rng = world_settings(preset, environment={"max_steps": 80}), np.random.default_rng(0)
-    model, cars = WorldModel(settings), Fleet(settings.environment)
+    model, cars = WorldModel(settings), Fleet(settings)
     parameters, seeds = rng.normal(0, 0.1, (5, settings.parameter_count)), np.array([1, 1, 2, 3, 2])
     scores, actions = zip(
         *map(lambda p, seed: one_at_a_time(settings, model, p, seed), parameters, seeds.tolist()), strict=True
@@ -45,14 +48,14 @@ def test_a_stalled_car_is_stopped_with_the_score_that_it_would_have_got():
     parked = np.zeros((1, settings.parameter_count))
     parked[0, -3:] = 0, -9, 9
     arguments = WorldModel(settings), parked, np.array([0])
-    stopped, whole = (Fleet(settings.environment).score(*arguments, stall_steps) for stall_steps in (30, None))
+    stopped, whole = (Fleet(settings).score(*arguments, stall_steps) for stall_steps in (30, None))
     assert stopped.steps < 40 < whole.steps == 1000
     assert stopped.scores == pytest.approx(whole.scores)
 
 
 def test_rollouts_keep_each_picture_with_its_action():
     settings, rng = world_settings(environment={"max_steps": 60}, collect={"noise": 0}), np.random.default_rng(0)
-    cars, model = Fleet(settings.environment), WorldModel(settings)
+    cars, model = Fleet(settings), WorldModel(settings)
     shard, scores = collect(settings, cars, (model, rng.normal(0, 0.3, settings.parameter_count)), 3, rng)
     side, rows = settings.picture.side, np.arange(shard["lengths"].sum())
     pictures = rollouts.pictures(shard, rows, side)
@@ -105,11 +108,11 @@ def test_the_mean_climbs_and_tracks_grow_only_when_noise_hides_the_gaps():
 
 def test_a_step_by_score_weighs_a_rare_crash_against_a_small_gain_and_a_step_by_rank_does_not():
     def crash_chance(speed):
-        return 1 / (1 + np.exp(4 - 2 * speed))
+        return (1 + np.tanh(speed - 2)) / 2
 
     def race(parameters, tracks):
         luck = np.random.default_rng(tracks).random(len(tracks))
-        return 10 * parameters[:, 0] - 400 * (luck < crash_chance(parameters[:, 0]))
+        return 10 * parameters[:, 0].clip(max=4) - 400 * (luck < crash_chance(parameters[:, 0]))
 
     chances = {}
     for step in ("rank", "score"):

@@ -7,7 +7,7 @@ import pytest
 import torch
 from helpers import make_settings
 
-from reverie.environments.emulators import random_states
+from reverie.environments.batches import random_states
 from reverie.learner import paths
 from reverie.learner.dqn import DQN
 from reverie.learner.optimizers import RMSProp

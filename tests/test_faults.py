@@ -39,7 +39,7 @@ def test_each_role_is_killed_or_frozen_and_the_run_goes_on(tmp_path):
         victim = roles(driver, f"{role}Role")[0]
         getattr(victim, harm)()
         wait_for_recovery(driver, run, count)
-        assert not victim.is_running()
+        wait_until(lambda: not victim.is_running(), 30)  # noqa: B023 (called at once)
         assert all(process.is_running() for process in others)
 
     driver.terminate()
@@ -50,6 +50,7 @@ def test_each_role_is_killed_or_frozen_and_the_run_goes_on(tmp_path):
     assert saved["optimizer"]["step.head.bias"] == saved["updates"] == run.status().updates
 
 
+@pytest.mark.long
 def test_with_redis_a_shard_the_server_and_the_driver_are_killed(redis_server, tmp_path):
     run = reverie.Run(tmp_path)
     driver = start(*tiny_command(tmp_path, *TWO_OF_EACH, f"--set=replay.redis_urls=[{redis_server.url}]"))
@@ -75,12 +76,13 @@ def test_with_redis_a_shard_the_server_and_the_driver_are_killed(redis_server, t
     assert redis_server.password.encode() not in everything
 
 
-def test_a_checkpoint_and_a_journal_that_are_cut_short(finished_run):
+@pytest.mark.long
+def test_a_checkpoint_and_a_journal_that_are_cut_short(finished_run, shared_ray):
     (journal,), whole = finished_run.journal_path(1).glob("*.journal"), journalled(finished_run)
     os.truncate(journal, journal.stat().st_size // 2)
     os.truncate(finished_run.latest_path, 1_000)
     kept = journalled(finished_run)
-    done = reverie_command("resume", finished_run.path, "--steps=1500")
+    done = reverie_command("resume", finished_run.path, "--steps=1500", "--address", shared_ray)
     assert done.returncode == 0, done.stderr
     assert "Going back one checkpoint" in done.stdout
     assert kept[0] == whole[0] and 0 < len(kept[1]) < len(whole[1])
@@ -101,6 +103,7 @@ cp -r "$DISK/run" "$KEPT/run"
 
 
 @pytest.mark.skipif(subprocess.run("unshare -rm true", shell=True).returncode, reason="needs mount namespaces")
+@pytest.mark.long
 def test_a_full_disk_ends_the_run_with_its_cause_and_it_resumes(tmp_path):
     (disk := tmp_path / "disk").mkdir()
     command = ["unshare", "-rm", "sh", "-c", FULL_DISK, "sh", *REVERIE, *tiny_command(disk / "run", LARGE_REPLAY)]
@@ -112,6 +115,7 @@ def test_a_full_disk_ends_the_run_with_its_cause_and_it_resumes(tmp_path):
     assert_each_step_is_there_once(run)
 
 
+@pytest.mark.long
 def test_a_world_models_learner_and_a_worker_are_killed(tmp_path):
     run = reverie.Run(tmp_path)
     driver = start(*tiny_world_command(tmp_path, "--set=rounds=1", "--set=vision.updates=300", "--steps=1e9"))

@@ -15,7 +15,7 @@ from reverie import Run
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_an_installed_copy_trains(tmp_path, origin):
     def run(*command, cwd=tmp_path):
         return subprocess.check_output(command, cwd=cwd, text=True)

@@ -58,9 +58,11 @@ def test_a_run_survives_ctrl_c_sigterm_and_sigkill(tmp_path):
     assert checkpoints.load(run.latest_path)["learner"]["optimizer"]["step.head.bias"] == last["updates"]
 
 
-def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(finished_run):
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(finished_run, shared_ray):
     good = checkpoints.load(finished_run.latest_path)["learner"]
-    done = reverie_command("resume", finished_run.path, "--steps=9000", "--set=learner.learning_rate=1e30")
+    done = reverie_command(
+        "resume", finished_run.path, "--steps=9000", "--address", shared_ray, "--set=learner.learning_rate=1e30"
+    )
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
     assert "not finite" in done.stderr
     assert (finished_run.status().state, finished_run.status().reason in done.stderr) == ("failed", True)

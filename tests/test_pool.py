@@ -23,7 +23,7 @@ def test_another_worker_does_the_share_of_one_that_freezes_or_dies():
     latents = {"mean": rng.normal(size=(50, settings.vision.latents)), "action": rng.random((50, 3))}
     weights = learner.policy([latents | {"lengths": np.array([50])}], None, rng)
     episodes = rng.normal(0, 0.1, (7, settings.parameter_count)), np.arange(7), None
-    expected = Fleet(settings.environment).score(WorldModel(settings, weights), *episodes)
+    expected = Fleet(settings).score(WorldModel(settings, weights), *episodes)
 
     def check():
         scores = workers.score(*episodes)

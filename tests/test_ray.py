@@ -34,6 +34,7 @@ def test_a_small_problem_is_learned_with_two_actors_and_two_shards(address, tmp_
     assert all(any(run.journal_path(shard).glob("*.journal")) for shard in range(2))
 
 
+@pytest.mark.long
 def test_a_run_waits_for_a_gpu_and_says_so(address, tmp_path):
     driver = start(*tiny_command(tmp_path, "--address", address, "--set=learner.device=cuda"))
     wait_until(lambda: (tmp_path / "run.json").exists() and "GPU" in reverie.Run(tmp_path).status().reason)
@@ -42,6 +43,7 @@ def test_a_run_waits_for_a_gpu_and_says_so(address, tmp_path):
     assert driver.wait(60) == 130
 
 
+@pytest.mark.long
 def test_a_node_that_joins_gets_the_learner_and_actors_and_may_then_be_killed(address, tmp_path):
     run = reverie.Run(tmp_path)
     driver = start(*tiny_command(tmp_path, "--address", address, "--set=actors.emulators=8", LARGE_REPLAY))

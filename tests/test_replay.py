@@ -24,7 +24,7 @@ def client_of(shards, importance_exponent=0.0):
     def exchange(requests):
         return [shard.exchange(*request) for shard, request in zip(shards, requests, strict=True)]
 
-    return ReplayClient(exchange, len(shards), SIDE, importance_exponent, np.random.default_rng(0))
+    return ReplayClient(exchange, len(shards), (SIDE, SIDE), importance_exponent, np.random.default_rng(0))
 
 
 def draw_each_once(client, count):

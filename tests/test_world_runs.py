@@ -9,16 +9,9 @@ import pytest
 from helpers import TINY_WORLD, metrics, reverie_command, start, tiny_world_command, wait_until
 
 import reverie
-from reverie.cluster import runtime
 from reverie.experiment import checkpoints
 
 STAGES = "collect", "vision", "encode", "memory", "evolve"
-
-
-@pytest.fixture(scope="module")
-def address():
-    with runtime.embedded() as address:
-        yield address
 
 
 def test_each_round_has_each_stage_with_its_held_out_figures(world_run):
@@ -51,13 +44,13 @@ def test_eval_equals_the_loaded_agent_in_the_unmodified_game(world_run):
     assert result["protocol"] == "Gymnasium's CarRacing-v3, 90 steps at most"
 
 
-def test_a_run_that_is_killed_in_each_stage_resumes(address, tmp_path):
+def test_a_run_that_is_killed_in_each_stage_resumes(shared_ray, tmp_path):
     """The driver is killed as soon as each stage's first checkpoint is there."""
     run = reverie.Run(tmp_path / "run")
     options = ["--set=rounds=1", "--set=collect.rollouts=45", "--set=checkpoint_seconds=0.001"]
     words = tiny_world_command(run.path, *options, "--set=limits.generations=12")
     for stage in STAGES:
-        driver = start(*words, "--address", address)
+        driver = start(*words, "--address", shared_ray)
 
         def has_reached(stage=stage, driver=driver):
             assert driver.poll() is None, driver.communicate()
@@ -69,20 +62,20 @@ def test_a_run_that_is_killed_in_each_stage_resumes(address, tmp_path):
         driver.communicate()
         assert run.status().state == "interrupted"
         words = ["resume", run.path]
-    reverie.resume(run, address=address, quiet=True)
+    reverie.resume(run, address=shared_ray, quiet=True)
     assert run.status().reason == "reached 12 generations"
     assert len(checkpoints.load(run.latest_path)["shards"]) == 15
     assert metrics(run, "vision")[-1]["updates"] == metrics(run, "memory")[-1]["updates"] == 60
 
 
-def test_resumed_evolution_equals_unbroken_evolution_on_another_runs_models(address, world_run, tmp_path):
+def test_resumed_evolution_equals_unbroken_evolution_on_another_runs_models(shared_ray, world_run, tmp_path):
     def train(name, generations):
         changes = TINY_WORLD | {"limits.generations": generations}
-        options = {"start_from": world_run, "run": tmp_path / name, "address": address, "quiet": True}
+        options = {"start_from": world_run, "run": tmp_path / name, "address": shared_ray, "quiet": True}
         return reverie.train("world-model", "car-racing", set=changes, **options)
 
     unbroken, broken = train("unbroken", 4), train("broken", 2)
-    reverie.resume(broken, set={"limits.generations": 4}, address=address, quiet=True)
+    reverie.resume(broken, set={"limits.generations": 4}, address=shared_ray, quiet=True)
     source, first, second = (checkpoints.load(run.latest_path) for run in (world_run, unbroken, broken))
     np.testing.assert_allclose(first["search"]["average"], second["search"]["average"], atol=1e-9)
     for part in ("vision", "memory"):

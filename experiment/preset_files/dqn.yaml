@@ -4,11 +4,14 @@ default:
   about: The highest score soonest, with one setting for all games
   settings:
     seed: 0
+    deterministic: false
     checkpoint_seconds: 60
     hung_seconds: 60
     limits: {steps: 2_000_000}
     environment: {frame_skip: 4, sticky: 0, noop_max: 30, max_frames: 108_000, screen: max}
     network:
+      own: null
+      vector_size: null
       pool: 2
       input: motion
       convs:
@@ -27,6 +30,7 @@ default:
       samples_per_insert: 8
       n_step: 5
       discount: 0.99
+      clip_rewards: true
       life_loss_ends_return: true
       priority_exponent: 0.9
       importance_exponent: 0

@@ -4,10 +4,12 @@ default:
   about: V, M and a linear controller, sized for the best score soonest
   settings:
     seed: 0
+    deterministic: false
     checkpoint_seconds: 60
     hung_seconds: 60
     limits: {generations: 200}
     rounds: 2
+    spaces: null
     start: {run: null, reuse: memory}
     environment: {action_repeat: 3, max_steps: 1000, domain_randomize: false}
     picture: {gauges: true, side: 48}
@@ -51,7 +53,7 @@ default:
       averaging: 200
       early_generations: 35
       share: 0.12
-    dream: {temperature: 1, decisions: 64, rollouts: 16, end_penalty: 1_000, generations: 100, curiosity: 0}
+    dream: {temperature: 1, decisions: 128, rollouts: 16, end_penalty: 1_000, generations: 100, curiosity: 0}
     learner: {device: auto, threads: auto, anneal: true}
     validation: {games: 96, period_generations: 50}
 
@@ -112,6 +114,7 @@ iterative:
     vision: {updates: 2_500, rounds: 4, share: 0.2}
     memory: {units: 128, mixtures: 6, joint: true, head_units: 256, world: true, updates: 3_500, share: 0.3}
     evolution: {fitness: dream, least_tracks: 2, most_tracks: 2, share: 0.25}
+    dream: {temperature: 1.5}
     validation: {games: 24, period_generations: null}
 
 dream:

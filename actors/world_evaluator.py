@@ -1,4 +1,4 @@
-"""Scores a driver in Gymnasium's unmodified CarRacing-v3, on every core."""
+"""Scores a world model's agent in the unmodified game, on every core."""
 
 from typing import Any
 
@@ -11,9 +11,9 @@ from reverie.experiment.world_settings import WorldSettings
 
 
 def _episode(settings: WorldSettings, weights: dict[str, Any], seed: int) -> tuple[float, int]:
-    from reverie.models.drivers import CarAgent  # so that PyTorch loads in the workers alone
+    from reverie.models.drivers import WorldAgent  # so that PyTorch loads in the workers alone
 
-    agent = CarAgent(settings, weights)
+    agent = WorldAgent(settings, weights)
     with agent.make_env() as env:
         frame, _ = env.reset(seed=seed)
         agent.reset(seed)
@@ -30,4 +30,4 @@ def play(settings: WorldSettings, weights: dict[str, Any], seeds: np.ndarray) ->
         scores, steps = zip(
             *pool(joblib.delayed(_episode)(settings, weights, seed) for seed in seeds.tolist()), strict=True
         )
-    return Scores(list(scores), sum(steps), f"Gymnasium's CarRacing-v3, {settings.environment.describe()}")
+    return Scores(list(scores), sum(steps), settings.protocol.replace("reverie/CarRacing", "Gymnasium's CarRacing", 1))
