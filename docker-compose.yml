@@ -87,10 +87,14 @@ services:
     user: nobody
     restart: on-failure
     ports: ["127.0.0.1:9090:9090"]
-    volumes: [prometheus:/prometheus, "./cluster/deploy/prometheus.yaml:/etc/prometheus/prometheus.yml:ro"]
+    volumes:
+      - prometheus:/prometheus
+      - secrets:/secrets:ro
+      - ./cluster/deploy/prometheus.yaml:/etc/prometheus/prometheus.yml:ro
     healthcheck:
       <<: *check
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
+    depends_on: *after-secrets
 
   grafana:
     image: ${REVERIE_GRAFANA_IMAGE:-grafana/grafana:12.1.0}

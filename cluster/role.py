@@ -1,5 +1,6 @@
 """What every role has in the Ray dashboard: a name and a log."""
 
+import sys
 import time
 
 REPORT_SECONDS = 60
@@ -14,7 +15,9 @@ class Role:
         return getattr(self, "name", type(self).__name__)
 
     def log(self, message: str) -> None:
-        print(time.strftime("%Y-%m-%d %H:%M:%S"), message, flush=True)
+        print(
+            time.strftime("%Y-%m-%d %H:%M:%S"), message, file=sys.stderr, flush=True
+        )  # the tab that the dashboard opens
 
     def log_now_and_then(self, message: str) -> None:
         if time.monotonic() - self._reported >= REPORT_SECONDS:

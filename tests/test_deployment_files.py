@@ -7,9 +7,11 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
+from ray._common.usage import usage_lib
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from reverie.cluster.gauges import GAUGES
@@ -27,6 +29,12 @@ def test_a_cluster_file_is_valid_and_ships_all_that_an_install_needs(name):
     validate_config(prepare_config(config))
     assert {Path(source).name for source in config["file_mounts"].values()} == NEEDED
     assert config["auth_mode"] == "token"
+
+
+@pytest.mark.parametrize("name", ["Dockerfile", "host.sh"])
+def test_ray_has_no_address_to_report_to(name, monkeypatch):
+    monkeypatch.setenv(*re.search(r"(RAY_USAGE_STATS_REPORT_URL)=(\S+)", (DEPLOY / name).read_text()).groups())
+    assert urlsplit(usage_lib._usage_stats_report_url()).hostname is None
 
 
 def test_the_image_gets_all_that_an_install_needs():

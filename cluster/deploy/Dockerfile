@@ -11,5 +11,7 @@ USER reverie
 WORKDIR /runs
 # Without this file Ray asks cloud metadata addresses where it is, even with usage statistics off.
 RUN echo '{}' > ~/ray_bootstrap_config.yaml
-ENV RAY_USAGE_STATS_ENABLED=0 RAY_AUTH_MODE=token RAY_AUTH_TOKEN_PATH=/secrets/ray_token
+# Ray reports even that its statistics are off, unless it has no address to report to.
+ENV RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=nowhere
+ENV RAY_AUTH_MODE=token RAY_AUTH_TOKEN_PATH=/secrets/ray_token
 ENTRYPOINT ["sh", "/opt/reverie/cluster/deploy/container.sh"]

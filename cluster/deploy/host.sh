@@ -50,9 +50,11 @@ case $role in
 install)
     python3 -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Reverie needs Python 3.11 or later")'
     python3 -m venv "$own/venv"
-    "$own/venv/bin/pip" install --quiet --constraint "$checkout/constraints.txt" --editable "$checkout" "$@"
+    "$own/venv/bin/python" -m pip install --quiet --constraint "$checkout/constraints.txt" --editable "$checkout" "$@"
     cat >"$own/env" <<END
-export PATH="$own/venv/bin:\$PATH" RAY_USAGE_STATS_ENABLED=0 RAY_AUTH_MODE=token
+export PATH="$own/venv/bin:\$PATH" RAY_AUTH_MODE=token
+# Ray reports even that its statistics are off, unless it has no address to report to.
+export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=nowhere
 [ ! -e "$own/redis.env" ] || . "$own/redis.env"
 END
     # Ray's own commands reach the host through an interactive shell.

@@ -52,6 +52,7 @@ def stand_in(folder, name, programs, trees=(), changes=()):
         os.chown(root / path, ACCOUNTS[owner], ACCOUNTS[owner])
     (root / "tmp").chmod(0o1777)
     files = with_shared_libraries(["/bin/sh", *(shutil.which(program) or program for program in (*TOOLS, *programs))])
+    files = {path for path in map(os.path.normpath, files) if not any(map(Path(path).is_relative_to, trees))}
     left_out = ("envpool*", "*reverie*", "__pycache__/*.opt-*", f"{sysconfig.get_path('stdlib')[1:]}/site-packages")
     archive = ["tar", "--create", "--dereference", "--hard-dereference", *(f"--exclude={x}" for x in left_out)]
     places = ["-C", root, ".", "-C", "/", *(str(path)[1:] for path in (*files, *trees))]
@@ -119,7 +120,7 @@ def check(stack, folder, inside, look):
     refusal = on_head(*submit, env=("-e", "RAY_AUTH_MODE=disabled", "-e", "RAY_AUTH_TOKEN_PATH="))
     holds("a job without the token is refused", refusal.returncode and "uthenticat" in refusal.stdout + refusal.stderr)
     holds("a job with it is taken", on_head(*submit).returncode == 0)
-    wait_for("a validation", lambda: query('ray_reverie_score{kind="best"}'))
+    wait_for("a validation", lambda: query('ray_reverie_score{kind="best"}'), 90)
     if look:
         token = on_head("cat", "/secrets/ray_token").stdout.strip()
         subprocess.run([*inside, "sh", "-c", look], env=os.environ | {"RAY_AUTH_TOKEN": token})

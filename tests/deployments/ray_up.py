@@ -2,13 +2,14 @@
 
     sudo .venv/bin/python tests/deployments/ray_up.py
 
-Needs openssh-server, rsync, iproute2, iptables and redis-server. The hosts have a home and a /tmp each. Their pip takes
+Needs openssh-server, rsync, iproute2 and redis-server. The hosts have a home and a /tmp each. Their pip takes
 the libraries from this environment in place of a registry, and the last host claims a GPU that it does not have.
 """
 
 import json
 import os
 import shlex
+import socket
 import subprocess
 import sys
 import tempfile
@@ -27,8 +28,19 @@ mount --bind {python} {folder}/python && mount --bind {libraries} {folder}/home/
 mount --rbind {folder}/home /root
 mkdir -p {python} && mount --bind {folder}/python {python}
 mount -t tmpfs none /run && mkdir /run/sshd && cp {shared}/sshd_config {shared}/key {shared}/key.pub /run
+mount --bind {shared}/hosts /etc/hosts
 mount -t tmpfs none /dev/shm && mount --bind {folder}/tmp /tmp
 /usr/sbin/sshd -D -e -f /run/sshd_config & wait
+"""
+# The hosts' default route leads to the laptop's namespace, which has no way out.
+WATCH = f"""
+import socket
+packets = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(0x800))
+packets.bind(("switch", 0x800))
+while packet := packets.recv(2000):
+    source, destination = socket.inet_ntoa(packet[12:16]), socket.inet_ntoa(packet[16:20])
+    if not destination.startswith(("{NETWORK}.", "224.")):
+        print(source, destination, packet[20:100], flush=True)
 """
 SSHD = """
 HostKey /run/key
@@ -47,22 +59,6 @@ def add_host(stack, laptop, shared, address):
     run("ip", "-n", host, "address", "add", f"{address}/24", "dev", "eth0")
     run("ip", "-n", host, "link", "set", "eth0", "up")
     run("ip", "-n", host, "route", "add", "default", "via", LAPTOP)
-    run(
-        "ip",
-        "netns",
-        "exec",
-        host,
-        "iptables-legacy",
-        "-A",
-        "OUTPUT",
-        "-o",
-        "eth0",
-        "!",
-        "-d",
-        f"{NETWORK}.0/24",
-        "-j",
-        "DROP",
-    )
     environment = folder / "home" / ".reverie" / "venv"
     packages = environment / LIBRARIES.relative_to(sys.prefix)
     for path in (folder / "tmp", folder / "python", folder / "home" / "libraries", packages, environment / "bin"):
@@ -78,7 +74,6 @@ def add_host(stack, laptop, shared, address):
     process = subprocess.Popen(["ip", "netns", "exec", host, *unshare], stderr=subprocess.DEVNULL)
     stack.callback(process.wait)
     stack.callback(process.kill)
-    return host
 
 
 def write_config(shared):
@@ -89,7 +84,7 @@ def write_config(shared):
     return shared / "cluster.yaml"
 
 
-def check(shared, laptop, hosts):
+def check(shared, laptop):
     config = write_config(shared)
     environment = os.environ | {"HOME": str(shared), "RAY_TMPDIR": str(shared), "RAY_USAGE_STATS_ENABLED": "0"}
     here = ["ip", "netns", "exec", laptop]
@@ -153,9 +148,8 @@ def check(shared, laptop, hosts):
     for name in ("pong", "car"):
         scored = run(sys.executable, "-m", "reverie", "eval", shared / "fetched" / name, "--episodes=1", "--json")
         holds(f"the fetched {name} plays", len(json.loads(scored.stdout)["scores"]) == 1)
-    for host in hosts:
-        rule = run("ip", "netns", "exec", host, "iptables-legacy", "-nvxL", "OUTPUT").stdout.splitlines()[-1]
-        holds(f"{rule.split()[0]} packets were sent beyond the cluster", rule.split()[0] == "0")
+    strays = (shared / "strays").read_text()
+    holds(f"no packet was sent beyond the cluster {strays}", not strays)
 
 
 def main():
@@ -163,10 +157,17 @@ def main():
         shared = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="up")))
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", shared / "key")
         (shared / "sshd_config").write_text(SSHD)
+        names = "".join(f"{NETWORK}.{i} host{i}\n" for i in range(1, 5))  # so that no host asks DNS for a neighbour
+        (shared / "hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n::1 localhost\n{names}")
         laptop = namespace(stack, "laptop")
         run("ip", "-n", laptop, "link", "add", "switch", "up", "type", "bridge")
         run("ip", "-n", laptop, "address", "add", f"{LAPTOP}/24", "dev", "switch")
-        check(shared, laptop, [add_host(stack, laptop, shared, address) for address in (HEAD, WORKER, GPU_WORKER)])
+        with (shared / "strays").open("w") as strays:
+            watcher = subprocess.Popen(["ip", "netns", "exec", laptop, sys.executable, "-c", WATCH], stdout=strays)
+        stack.callback(watcher.kill)
+        for address in (HEAD, WORKER, GPU_WORKER):
+            add_host(stack, laptop, shared, address)
+        check(shared, laptop)
 
 
 if __name__ == "__main__":
