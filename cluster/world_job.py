@@ -36,7 +36,7 @@ class WorldJob(Job[WorldSettings]):
         self._state = WorldState.of(self._latest) if self._latest else self._first_state()
         self._episode_seconds = self._piece_seconds = 0.0
         while True:
-            self._crew = Crew(self._on_wait, self._settings.hung_seconds)
+            self._crew = Crew(self._on_learner_wait, self._settings.hung_seconds)
             try:
                 self._start_roles()
                 self._checkpoint()
@@ -56,7 +56,7 @@ class WorldJob(Job[WorldSettings]):
 
         settings, crew = self._settings, self._crew
         self._on_wait("starting the learner and the workers")
-        gpus = learner_gpus(settings.learner.device, crew.room("GPU"))
+        gpus = self._gpus = self._best_gpus()
         dream_gpus = gpus * settings.in_dreams / 2  # the two take turns on one GPU
         self._learner = crew.create_learner(LearnerRole, gpus - dream_gpus)
         self._pool = Pool(crew, settings, self._on_pool_wait, self._record_loss, dream_gpus)
@@ -69,6 +69,14 @@ class WorldJob(Job[WorldSettings]):
         self._search: Any = None
         if self._state.weights:
             self._share_model()
+
+    def _best_gpus(self) -> int:
+        return learner_gpus(self._settings.learner.device, self._crew.room("GPU"))
+
+    def _on_learner_wait(self, reason: str, has_no_node: bool = False) -> None:
+        self._on_wait(reason, has_no_node)
+        if has_no_node and self._best_gpus() < self._gpus:  # Ray takes a while to notice that a node is gone
+            raise RoleLostError("learner", "lost the node with its GPU")
 
     def _go_back_to_the_learners_checkpoint(self) -> None:
         """Only V's and M's training is lost with the learner. The other stages keep their place."""

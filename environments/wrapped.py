@@ -5,6 +5,7 @@ from typing import Any, SupportsFloat
 import cv2
 import gymnasium
 import numpy as np
+from ale_py import ALEInterface, LoggerMode
 from ale_py.registration import rom_id_to_name
 from gymnasium.wrappers import (
     AtariPreprocessing,
@@ -66,6 +67,7 @@ def _own_env(game: str, protocol: Protocol, render_mode: str | None) -> gymnasiu
 def make_env(game: str, protocol: Protocol, render_mode: str | None = None) -> gymnasium.Env:
     if protocol.screen == "own":
         return _own_env(game, protocol, render_mode)
+    ALEInterface.setLoggerMode(LoggerMode.Error)  # or its banner goes to standard error
     env = gymnasium.make(
         f"ALE/{rom_id_to_name(find_game(game).rom)}-v5",
         frameskip=1,

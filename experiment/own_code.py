@@ -7,6 +7,7 @@ import os
 import site
 import sys
 from contextlib import suppress
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -15,26 +16,21 @@ from reverie.experiment.errors import UsageError
 NAME_PATTERN = r"^[A-Za-z_][\w.]*:[A-Za-z_]\w*$"
 
 
-def _look_in_the_working_folder() -> None:
-    """Last, so that nothing there stands in for a library."""
-    if os.fspath(Path.cwd()) not in sys.path:
-        sys.path.append(os.fspath(Path.cwd()))
-
-
 def location(name: str) -> Path:
     """The file or folder of the top-level module. Finding it runs none of it."""
-    _look_in_the_working_folder()
-    module = name.partition(":")[0].partition(".")[0]
-    spec = None
-    with suppress(ValueError):  # __main__, which workers cannot import
-        spec = importlib.util.find_spec(module) if module != "__main__" else None
+    module, spec = name.partition(":")[0].partition(".")[0], None
+    if module != "__main__":  # which workers cannot import
+        spec = importlib.util.find_spec(module) or PathFinder.find_spec(module, [os.fspath(Path.cwd())])
     if spec is None:
         raise UsageError(f"cannot find the module of {name}, in the working folder or among the installed ones")
     return Path(next(iter(spec.submodule_search_locations or ()), spec.origin or module))
 
 
 def import_module(name: str) -> Any:
+    """The working folder joins the import path only here, and last, so that nothing in it stands in for a library."""
     location(name)
+    if os.fspath(Path.cwd()) not in sys.path:
+        sys.path.append(os.fspath(Path.cwd()))
     try:
         return importlib.import_module(name.partition(":")[0])
     except Exception as error:

@@ -131,6 +131,22 @@ def test_a_world_models_learner_and_a_worker_are_killed(tmp_path):
     assert metrics(run, "vision")[-1]["updates"] == 300
 
 
+@pytest.mark.long
+def test_a_dead_evaluator_and_a_frozen_learner(tmp_path):
+    run = reverie.Run(tmp_path)
+    driver = start(*tiny_command(tmp_path, LARGE_REPLAY, "--set=hung_seconds=6", "--set=validation.period_steps=2000"))
+    wait_for_updates(driver, tmp_path, 1)
+    roles(driver, "EvaluatorRole")[0].kill()
+    wait_for_recovery(driver, run, 1)
+    roles(driver, "LearnerRole")[0].suspend()
+    wait_for_recovery(driver, run, 2)
+    wait_until(lambda: run.status().best_score is not None)
+    driver.terminate()
+    assert driver.wait(60) == 130
+    assert restarted(run) == ["evaluator", "learner"]
+    assert_each_step_is_there_once(run)
+
+
 def test_five_deaths_of_a_role_without_progress_end_the_run(finished_run):
     class Progress:
         say = print
