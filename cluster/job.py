@@ -22,11 +22,15 @@ S = TypeVar("S", bound=Settings)
 MOST_DEATHS = 5  # of one role, with no progress between them
 
 
+def _meets_score(settings: Settings, best: dict[str, Any] | None) -> bool:
+    target = settings.limits.until_score
+    return target is not None and best is not None and best["lower_bound"] >= target
+
+
 def reached_limit(settings: Settings, status: Status, best: dict[str, Any] | None) -> str:
     """Which of the limits the run has met, if any."""
-    target = settings.limits.until_score
-    if target is not None and best and best["lower_bound"] >= target:
-        return f"validation reached a score of {target:g}"
+    if _meets_score(settings, best):
+        return f"validation reached a score of {settings.limits.until_score:g}"
     return settings.limit_met(status)
 
 
@@ -138,8 +142,7 @@ class Job(Generic[S]):
         return {"steps": self._status.steps, "settings": self._settings.fixed}
 
     def _score_is_met(self) -> bool:
-        target = self._settings.limits.until_score
-        return target is not None and self._best is not None and self._best["lower_bound"] >= target
+        return _meets_score(self._settings, self._best)
 
     def _record_validation(self, policy: dict[str, Any], scores: Scores, dream_score: float | None = None) -> None:
         """`policy` is a stamp with weights. It becomes the best checkpoint if it scored best."""

@@ -1,5 +1,6 @@
 """The types of settings, and the settings that every run has. The values live in the presets."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -65,6 +66,11 @@ class Settings(Section):
     @property
     def evaluation_protocol(self) -> str:
         return self.protocol
+
+    @property
+    def folder_name(self) -> str:
+        """The game's name, without a module or a namespace."""
+        return re.split("[/:]", self.game)[-1].lower()
 
     @property
     def own_code(self) -> list[str]:

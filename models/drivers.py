@@ -42,9 +42,10 @@ class Drivers:
         self.state = np.zeros((2, seats, self._settings.memory.units), np.float32)  # h and c
         self._wander = np.zeros((seats, self._settings.action_count), np.float32)
         self._rngs = [np.random.default_rng(0)] * seats
+        self._seated: list[int] = []  # the seats that `_controllers` was made for
 
     def begin(self, seat: int, parameters: np.ndarray, seed: int) -> None:
-        self._parameters[seat] = parameters
+        self._parameters[seat], self._seated = parameters, []
         self.state[:, seat] = self._wander[seat] = 0
         self._rngs[seat] = np.random.default_rng([seed, 1])  # not the stream that lays the track out
 
@@ -60,8 +61,10 @@ class Drivers:
             z = draw_z(z, log_variance, torch.from_numpy(self._normal(seats, z.shape[1])))
         h, c = torch.from_numpy(self.state[:, seats])
         features = torch.cat([z, h], dim=1) if model.memory else z
-        controllers = controller.Controllers(settings, model.basis, torch.from_numpy(self._parameters[seats]))
-        outputs, first_layer = (part[:, 0] for part in controllers(features[:, None]))
+        if seats != self._seated:
+            self._seated, parameters = list(seats), torch.from_numpy(self._parameters[seats])
+            self._controllers = controller.Controllers(settings, model.basis, parameters)
+        outputs, first_layer = (part[:, 0] for part in self._controllers(features[:, None]))
         if self._noise:
             kept = np.exp(-settings.environment.action_repeat / NOISE_STEPS)
             self._wander[seats] = kept * self._wander[seats] + np.sqrt(1 - kept**2) * self._normal(

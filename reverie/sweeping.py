@@ -31,7 +31,7 @@ class _Options(Section):
 
 def _name(settings: Settings, variant: Mapping[str, Any]) -> str:
     words = [
-        re.split("[/:]", settings.game)[-1].lower(),
+        settings.folder_name,
         *(f"{key.rpartition('.')[2]}={value}" for key, value in variant.items()),
     ]
     return re.sub(r"[^\w.=+-]+", "_", "-".join(words))[:150] + f"-seed={settings.seed}"

@@ -1,7 +1,6 @@
 """`reverie.train` and `reverie.resume`."""
 
 import os
-import re
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -65,7 +64,7 @@ def train(
     progress = Progress(settings.limits, quiet)
     preflight.check(settings, address, progress.say)
     own_code.trust(settings.own_code)
-    folder = Run.named(re.split("[/:]", settings.game)[-1].lower()) if run is None else Run(run)
+    folder = Run.named(settings.folder_name) if run is None else Run(run)
     return start(settings, folder, address, progress, began)
 
 
