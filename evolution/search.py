@@ -15,10 +15,13 @@ Fitness = Callable[[np.ndarray, np.ndarray], np.ndarray]  # each episode's param
 WANTED_REPEATABILITY = 0.3
 TRACK_GROWTH = 1.03  # per generation
 EVIDENCE_GENERATIONS = 20
+PROBE_PERIOD = 10  # of generations: one track alone cannot show how noisy it is
 # Ranks make a candidate that is a little faster worth as much as one that does not crash, and so they breed drivers
 # that crash. A step by score weighs the two as the game does. How early a crash comes is luck, so losses are capped.
 MOST_LOSS = 5  # in the usual spread of gains
 STEP_RATE = 0.9
+# Wide candidates crash often, which favours a slow driver. Sigma's square is halved after this many generations.
+NARROWING_GENERATIONS = 200
 
 
 def _scores(fitness: Fitness, candidates: np.ndarray, tracks: np.ndarray) -> np.ndarray:
@@ -40,7 +43,7 @@ class Search:
     def generation(self, fitness: Fitness, rng: np.random.Generator) -> dict[str, float]:
         """Returns its figures. If `fitness` raises, the same generator gives the same generation again."""
         candidates = self.strategy.ask(rng)
-        tracks = seeds.training_seeds(rng, round(self._tracks))
+        tracks = seeds.training_seeds(rng, self._track_count())
         split = (len(tracks) + 1) // 2 if self._settings.heats else len(tracks)
         heats = [(np.arange(len(candidates)), _scores(fitness, candidates, tracks[:split]))]
         first = heats[0][1].mean(axis=1)
@@ -54,6 +57,8 @@ class Search:
             better[:] = better[np.argsort(-(split * first[better] + (len(tracks) - split) * second), kind="stable")]
         self.strategy.tell(order, self._weights(heats) if self._settings.step == "score" else None)
         self.generations += 1
+        if self._settings.step == "score":
+            self.strategy.narrow(np.sqrt(1 - 1 / (NARROWING_GENERATIONS + self.generations)))
         # Over a short window at first, while the mean still moves fast.
         window = min(self._settings.averaging, 1 + self.generations / 10)
         self.average += (self.strategy.mean - self.average) / window
@@ -62,6 +67,10 @@ class Search:
             "tracks": len(tracks),
             "sigma": self.strategy.sigma,
         }
+
+    def _track_count(self) -> int:
+        is_probe = self._settings.heats and self.generations % PROBE_PERIOD == PROBE_PERIOD - 1
+        return min(max(round(self._tracks), 1 + is_probe), self._settings.most_tracks)
 
     def _weights(self, heats: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
         """Each candidate's gain over the others on its tracks, from each heat's candidates and their scores."""

@@ -14,19 +14,26 @@ _PARTS = ("", "sm", "adapt_sigma", "sigma_vec")
 
 
 class Strategy:
-    def __init__(self, mean: np.ndarray, sigma: float, population: int, adapts_sigma: bool = True) -> None:
+    def __init__(self, mean: np.ndarray, sigma: float, population: int, by_rank: bool = True) -> None:
+        """Unless `by_rank`, candidates come in mirrored pairs, and the caller steers the mean and sigma."""
         # A seed of nan keeps pycma away from NumPy's global generator. Nothing asks it whether to stop.
         options = {"popsize": population, "seed": np.nan, "randn": self._normal, "verbose": -9}
-        options |= {"AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaCSA if adapts_sigma else False}
-        self._rng = np.random.default_rng(0)
+        options |= {"AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaCSA if by_rank else False}
+        self._rng, self._mirrors = np.random.default_rng(0), not by_rank
         self._cma = cma.CMAEvolutionStrategy(mean.astype(float), sigma, options)
         # pycma finishes setting itself up in its first generation, which a restored search never has.
-        if adapts_sigma:
+        if by_rank:
             self._cma.adapt_sigma.initialize(self._cma)
         self._asked = self._cma.ask()
 
     def _normal(self, *shape: int) -> np.ndarray:
-        return self._rng.standard_normal(shape)
+        draws = self._rng.standard_normal(shape)
+        if self._mirrors:
+            draws[1::2] = -draws[:-1:2]
+        return draws
+
+    def narrow(self, factor: float) -> None:
+        self._cma.sigma *= factor
 
     @property
     def mean(self) -> np.ndarray:

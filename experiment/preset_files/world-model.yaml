@@ -7,7 +7,7 @@ default:
     deterministic: false
     checkpoint_seconds: 60
     hung_seconds: 60
-    limits: {generations: 200}
+    limits: {generations: 300}
     rounds: 2
     spaces: null
     start: {run: null, reuse: memory}
@@ -21,7 +21,7 @@ default:
       decoder_kernels: [1, 48]
       centred: true
       gauge_weight: 8
-      kl_floor: 48
+      kl_floor: 56
       batch_size: 64
       learning_rate: 1.5e-3
       updates: 5_000
@@ -46,16 +46,16 @@ default:
       population: 32
       sigma: 0.06
       step: score
-      least_tracks: 2
-      most_tracks: 4
+      least_tracks: 1
+      most_tracks: 2
       heats: true
       stall_steps: 50
       averaging: 200
-      early_generations: 35
+      early_generations: 55
       share: 0.12
     dream: {temperature: 1, decisions: 128, rollouts: 16, end_penalty: 1_000, generations: 100, curiosity: 0}
     learner: {device: auto, threads: auto, anneal: true}
-    validation: {games: 96, period_generations: 50}
+    validation: {games: 128, period_generations: 100}
 
 paper:
   about: Ha and Schmidhuber 2018, World Models; it took them weeks on 64 cores
