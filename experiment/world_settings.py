@@ -154,7 +154,7 @@ class EvolutionSettings(Section):
     sigma: Positive
     """CMA-ES's step size at the start of a round."""
     step: Literal["rank", "score"]
-    """What moves CMA-ES's mean. rank: the order of the candidates. score: the size of their gains, in mirrored pairs."""
+    """What moves CMA-ES's mean. rank: the order of the candidates. score: their gains, in mirrored pairs."""
     least_tracks: Count = Field(le=1024)
     """Tracks per generation at the start of a round."""
     most_tracks: Count = Field(le=1024)

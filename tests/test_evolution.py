@@ -84,7 +84,12 @@ def run(search, fitness, generations):
 
 
 def new_search(size=6, **changes):
-    return Search(world_settings(evolution={"population": 16, "sigma": 0.3} | changes).evolution, np.zeros(size))
+    return Search(
+        world_settings(
+            evolution={"population": 16, "sigma": 0.3, "least_tracks": 2, "most_tracks": 4} | changes
+        ).evolution,
+        np.zeros(size),
+    )
 
 
 def test_candidates_share_tracks_and_only_the_better_half_drives_the_second_heat():
@@ -106,7 +111,31 @@ def test_the_mean_climbs_and_tracks_grow_only_when_noise_hides_the_gaps():
     np.testing.assert_allclose(noisy.average, 1, atol=0.3)
 
 
-def test_a_step_by_score_weighs_a_rare_crash_against_a_small_gain_and_a_step_by_rank_does_not():
+def test_by_score_candidates_are_mirrored_and_narrow_and_one_track_grows_to_two():
+    search, bowl = new_search(least_tracks=1, most_tracks=2), Bowl(noise=30)
+    figures = run(search, bowl, 600)
+    candidates, tracks = bowl.calls[0]
+    np.testing.assert_allclose(candidates[0::2], -candidates[1::2])
+    assert (len(set(tracks)), len(np.unique(candidates, axis=0))) == (1, 16)
+    assert [figures[i]["tracks"] for i in (0, 8, 9, 10, 598)] == [1, 1, 2, 1, 2]
+    assert search.strategy.get_state()["cma"]["sigma"] == pytest.approx(0.3 / 2)
+    np.testing.assert_allclose(search.average[2:], 1, atol=0.3)
+
+
+def test_tracks_that_trouble_the_candidates_come_round_again():
+    driven = []
+
+    def fitness(parameters, tracks):
+        driven.append(tracks[0])
+        return np.where(tracks % 10, 1, 100) * np.tanh(np.arange(len(parameters)) % 2)
+
+    run(new_search(least_tracks=1, most_tracks=1), fitness, 300)
+    repeats = np.array([track for i, track in enumerate(driven) if track in driven[:i]])
+    assert 70 < len(repeats) < 130
+    assert np.mean(repeats % 10 == 0) > 0.8
+
+
+def test_a_step_by_score_gives_up_a_small_gain_to_avoid_a_rare_crash_and_a_step_by_rank_does_not():
     def crash_chance(speed):
         return (1 + np.tanh(speed - 2)) / 2
 
@@ -119,7 +148,7 @@ def test_a_step_by_score_weighs_a_rare_crash_against_a_small_gain_and_a_step_by_
         search = new_search(step=step, most_tracks=2)
         run(search, race, 150)
         chances[step] = crash_chance(search.average[0])
-    assert 0.005 < chances["score"] < 0.08 < 0.2 < chances["rank"]  # the best mean score is at 0.013
+    assert 1e-4 < chances["score"] < 0.05 < 0.2 < chances["rank"]  # the best mean score is at 0.013
 
 
 @pytest.mark.parametrize(
