@@ -27,11 +27,6 @@ class _Validating(NamedTuple):
     deadline_seconds: float
 
 
-def _kind_of_time(waiting: str) -> str:
-    kinds = {"warm-up": "warm_up", "the learner waits": "learner_waits", "the actors wait": "actors_wait"}
-    return next((kind for words, kind in kinds.items() if words in waiting), "both_work")
-
-
 class DQNJob(Job[DQNSettings]):
     _still_ticks: int  # in a row, with neither a step nor an update
     _last_mark: tuple
@@ -51,7 +46,7 @@ class DQNJob(Job[DQNSettings]):
 
         self._schedule = ValidationSchedule(self._settings, self._status.steps)
         self._validating: _Validating | None = None
-        self._validated_updates, self._latest = -1, None
+        self._validated_updates = -1
         self._team = team = Team(self._settings, journals, self._on_wait)
         self._announced: tuple = ()
         self._spent: defaultdict[str, float] = defaultdict(float)  # seconds of each kind, since the last figures
@@ -70,9 +65,10 @@ class DQNJob(Job[DQNSettings]):
         return self._status.steps, self._status.updates
 
     def _form(self) -> None:
-        team, path = self._team, self._run.latest_path
+        team, path, opened = self._team, self._run.latest_path, self._latest
+        self._latest = None  # the file is newer by the next time
         self._on_wait("starting the learner, the actors and the shards")
-        team.form(lambda: checkpoints.load(path) if path.exists() else None)
+        team.form(lambda: opened or (checkpoints.load(path) if path.exists() else None))
         self._refresh()
         if self._announced != (team.placement, team.device):
             self._announced, placement = (team.placement, team.device), team.placement
@@ -97,7 +93,7 @@ class DQNJob(Job[DQNSettings]):
             if seconds > most:
                 raise RoleLostError(team.name(team.actors[actor]), f"took more than {most:g} s over one chunk")
         if self._still_ticks * TICK_SECONDS > most:
-            role = "learner" if _kind_of_time(self._report.waiting) in ("actors_wait", "both_work") else "actors"
+            role = "learner" if self._report.waiting.kind in ("actors_wait", "both_work") else "actors"
             raise RoleLostError(role, f"did nothing for {most:g} s")
 
     def _train(self) -> bool:
@@ -109,7 +105,7 @@ class DQNJob(Job[DQNSettings]):
         while team.still_training(TICK_SECONDS) and not self._stop.signal_name:
             self._refresh()
             self._check_for_hangs()
-            self._spent[_kind_of_time(status.reason)] += status.seconds - ticked
+            self._spent[self._report.waiting.kind] += status.seconds - ticked
             ticked = status.seconds
             self._collect_validation(0)
             closing_time = self._budget_seconds - self._schedule.reserve_seconds(self._budget_seconds)
@@ -134,7 +130,7 @@ class DQNJob(Job[DQNSettings]):
         status = self._status
         self._report = report = self._team.ask(self._team.learner, "report")
         shards = self._team.ask_shards("status")
-        status.steps, status.updates, status.reason = report.steps, report.updates, report.waiting
+        status.steps, status.updates, status.reason = report.steps, report.updates, report.waiting.reason
         status.real_episodes += report.games_begun
         status.replay = {"size": sum(shard.size for shard in shards), "bytes": sum(shard.bytes for shard in shards)}
         self._gauge("staleness_updates", report.staleness_updates)

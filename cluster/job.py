@@ -2,7 +2,7 @@
 
 import math
 import time
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from reverie.cluster import runtime
@@ -89,7 +89,8 @@ class Job(Generic[S]):
                 raise
             finally:
                 self._gauges = None
-                with suppress(*[OSError] * (status.state == "failed")):  # a full disk must not hide the first cause
+                # A full disk must not hide the first cause.
+                with suppress(OSError) if status.state == "failed" else nullcontext():
                     self._publish()
                     self._log("end", state=status.state, reason=status.reason)
 

@@ -3,6 +3,7 @@
 Each imports its own class when it starts, so that the driver and the shards never load PyTorch.
 """
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -22,6 +23,7 @@ from reverie.experiment.scores import Played, Scores
 from reverie.replay_server.codec import Chunk, Sample, ShardStatus
 from reverie.replay_server.journal import Journal, JournalLostError, Log
 from reverie.replay_server.lodging import Stream
+from reverie.replay_server.rate_limiter import Waiting
 
 JOURNAL_WAIT_SECONDS = 60
 
@@ -96,11 +98,11 @@ class Report(NamedTuple):
     staleness_updates: int  # how far the learner had moved on when the last chunk arrived
     games_begun: int
     games: list[tuple[int, float, int]]  # the run's steps at the end, the score and the game's steps
-    waiting: str
-    turn_seconds: dict[int, float]  # for how long each actor that is playing has had its turn
+    waiting: Waiting
+    turn_seconds: dict[int, float]  # for how long each actor has had its turn, or has been due to ask for its first
 
 
-def _exchange_with(shards: list[Handle]) -> Callable[[list], list[tuple[Sample, ShardStatus]]]:
+def exchange_with(shards: list[Handle]) -> Callable[[list], list[tuple[Sample, ShardStatus]]]:
     def exchange(requests: list) -> list[tuple[Sample, ShardStatus]]:
         return ray.get([shard.exchange.remote(*request) for shard, request in zip(shards, requests, strict=True)])
 
@@ -122,11 +124,13 @@ class LearnerRole(Role):
         return self._learner.description, self._learner.message
 
     def connect(self, shards: list[Handle], steps: int, actors: int) -> None:
-        self._learner.connect(_exchange_with(shards), steps, actors)
+        self._learner.connect(exchange_with(shards), steps, actors)
         self._published: Turn | None = None
         self._turns: dict[int, float] = {}  # when each actor that is playing got its turn
+        self._unheard, self._began = set(range(actors)), math.inf  # actors that have yet to ask for a turn
 
     def run(self) -> None:
+        self._began = time.monotonic()
         self._learner.run()
 
     def stop(self) -> None:
@@ -138,8 +142,9 @@ class LearnerRole(Role):
 
         use_threads(1)
         limiter, dqn = self._learner.limiter, self._learner.dqn
-        if played:
-            with self._lock:
+        with self._lock:
+            self._unheard.discard(actor)
+            if played:
                 if self._turns.pop(actor, None):  # otherwise `connect` has counted its steps
                     limiter.end_insert(rows, played.steps)
                 self._games += [(limiter.inserted, *game) for game in played.games]
@@ -161,7 +166,8 @@ class LearnerRole(Role):
         with self._lock:
             games, begun, self._games, self._games_begun = self._games, self._games_begun, [], 0
             counts = learner.limiter.inserted, learner.dqn.updates
-            turns = {actor: time.monotonic() - began for actor, began in self._turns.items()}
+            owing = dict.fromkeys(self._unheard, self._began) | self._turns
+            turns = {actor: time.monotonic() - began for actor, began in owing.items()}
         self.log_now_and_then(f"{counts[0]:,} steps, {counts[1]:,} updates, loss {learner.loss}")
         waiting = learner.limiter.waiting(self._settings.learner.batch_size)
         return Report(*counts, learner.loss, self._epsilon, self._staleness, begun, games, waiting, turns)

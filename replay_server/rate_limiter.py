@@ -2,7 +2,12 @@
 
 import math
 import threading
-from typing import Any
+from typing import Any, Literal, NamedTuple
+
+
+class Waiting(NamedTuple):
+    kind: Literal["warm_up", "learner_waits", "actors_wait", "both_work"]
+    reason: str = ""
 
 
 class RateLimiter:
@@ -70,14 +75,16 @@ class RateLimiter:
             self._closed = True
             self._changed.notify_all()
 
-    def waiting(self, batch_size: int) -> str:
+    def waiting(self, batch_size: int) -> Waiting:
         """Who waits for what."""
         with self._changed:
-            if self.inserted < self._warmup_steps:
-                return f"the learner waits for {self._warmup_steps - self.inserted:,} more warm-up steps"
+            if (missing := self._warmup_steps - self.inserted) > 0:
+                return Waiting("warm_up", f"the learner waits for {missing:,} more warm-up steps")
             if self._earned() < batch_size:
-                return "the learner waits for the actors' steps"
-            return "" if self._granted or self._may_insert() else "the actors wait for the learner's updates"
+                return Waiting("learner_waits", "the learner waits for the actors' steps")
+            if self._granted or self._may_insert():
+                return Waiting("both_work")
+            return Waiting("actors_wait", "the actors wait for the learner's updates")
 
 
 class Lockstep(RateLimiter):

@@ -10,7 +10,9 @@ from faults import assert_each_step_is_there_once, journalled, restarted, roles,
 from helpers import (
     LARGE_REPLAY,
     REVERIE,
+    TINY,
     contents,
+    make_settings,
     metrics,
     reverie_command,
     start,
@@ -22,6 +24,7 @@ from helpers import (
 
 import reverie
 from reverie.cluster.job import Job
+from reverie.cluster.roles import LearnerRole
 from reverie.experiment import checkpoints
 from reverie.experiment.errors import RoleLostError
 from reverie.experiment.run_folder import Status
@@ -48,6 +51,18 @@ def test_each_role_is_killed_or_frozen_and_the_run_goes_on(tmp_path):
     assert_each_step_is_there_once(run)
     saved = checkpoints.load(run.latest_path)["learner"]
     assert saved["optimizer"]["step.head.bias"] == saved["updates"] == run.status().updates
+
+
+def test_an_actor_that_never_asks_for_a_turn_is_overdue():
+    learner = LearnerRole("learner")
+    learner.start(make_settings(**TINY), 1, None)
+    learner.connect([], 0, actors=2)
+    assert max(learner.report().turn_seconds.values()) < 0  # the actors may take long to start
+    learner.stop()
+    learner.run()
+    assert learner.next_turn(0, 64, None, 0) is None
+    [(actor, seconds)] = learner.report().turn_seconds.items()
+    assert (actor, seconds > 0) == (1, True)
 
 
 @pytest.mark.long

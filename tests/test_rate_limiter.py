@@ -35,7 +35,7 @@ def test_a_wait_says_what_it_waits_for():
     for steps in (40, 70, 100):
         limiter.begin_insert(steps)
         limiter.end_insert(steps, steps)
-        reasons.append(limiter.waiting(32))
+        reasons.append(limiter.waiting(32).reason)
     assert reasons == [
         "the learner waits for 60 more warm-up steps",
         "the learner waits for the actors' steps",
