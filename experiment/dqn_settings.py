@@ -163,6 +163,10 @@ class LearnerSettings(Section):
     max_gradient_norm: Positive | None
     """Larger gradients are scaled down to this norm."""
 
+    @property
+    def own_loss(self) -> str | None:
+        return self.loss if ":" in self.loss else None
+
 
 class ValidationSettings(Section):
     games: Whole = Field(ge=0, le=10_000)
@@ -198,7 +202,7 @@ class DQNSettings(Settings):
 
     @property
     def own_code(self) -> list[str]:
-        return super().own_code + [name for name in (self.network.own, self.learner.loss) if name and ":" in name]
+        return super().own_code + [name for name in (self.network.own, self.learner.own_loss) if name]
 
     @property
     def fixed(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from typing import Any
 from reverie.experiment.errors import UsageError
 
 NAME_PATTERN = r"^[A-Za-z_][\w.]*:[A-Za-z_]\w*$"
+_marks_of_this_process: set[Path] = set()
 
 
 def location(name: str) -> Path:
@@ -62,7 +63,8 @@ def _mark(name: str) -> Path:
 def trust(names: list[str]) -> None:
     """Remembers that this user chose to run each name, from where it is now."""
     for mark in map(_mark, names):
-        with suppress(OSError):  # the user will then be asked again
+        _marks_of_this_process.add(mark)
+        with suppress(OSError):  # the next command will then ask again
             mark.parent.mkdir(parents=True, exist_ok=True)
             mark.touch()
 
@@ -70,6 +72,6 @@ def trust(names: list[str]) -> None:
 def require_trust(names: list[str], source: Path, is_given: bool) -> None:
     if is_given:
         return trust(names)
-    if unknown := [name for name in names if not _mark(name).exists()]:
+    if unknown := [name for name in names if _mark(name) not in _marks_of_this_process and not _mark(name).exists()]:
         listed = ", ".join(f"{name} in {location(name)}" for name in unknown)
         raise UsageError(f"{source} names code that you have not run: {listed}. To run it, add --trust (trust=True)")

@@ -126,7 +126,7 @@ def choose_path(dqn: DQN, example: Transitions, may_time: bool = True) -> tuple[
     precision, on_cuda = dqn.settings.precision, dqn.device.type == "cuda"
     bfloat16 = precision == "bfloat16" or (precision == "auto" and has_bfloat16(dqn.device))
     dqn.use_bfloat16(False)
-    if not (bfloat16 or on_cuda) or dqn.online.own is not None or ":" in dqn.settings.loss:
+    if not (bfloat16 or on_cuda) or dqn.online.own is not None or dqn.settings.own_loss:
         return Eager(dqn), ""
     state = dqn.get_state()
     expected = _one_update(dqn, Eager(dqn), example)

@@ -137,7 +137,7 @@ def check(settings: Settings, address: str | None, say: Callable[[str], None], h
             "a deterministic run takes --steps: where --minutes or --until-score end it depends on the clock"
         )
     if isinstance(settings, DQNSettings):
-        if settings.network.own or ":" in settings.learner.loss:
+        if settings.network.own or settings.learner.own_loss:
             from reverie.learner import own_check
 
             own_check.check(settings)

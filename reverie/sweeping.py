@@ -67,6 +67,7 @@ def sweep(
         raise UsageError(f"that is {count:,} trials, and a sweep may have {MOST_TRIALS:,}")
     limits = training.limit_changes(steps=steps, minutes=minutes, until_score=until_score)
     trials: dict[str, Settings] = {}
+    say_once = functools.cache(Progress(Limits(), quiet).say)
     for seed, game, values in itertools.product(seeds, games, itertools.product(*vary.values())):
         variant = dict(zip(vary, values, strict=True))
         changes = presets.flatten(presets.kind_of(algorithm), set or {}) | variant
@@ -76,7 +77,7 @@ def sweep(
             settings = presets.changed(settings, {"learner.threads": max(1, machine.cores() // parallel - 1)})
         if trials.setdefault(_name(settings, variant), settings) is not settings:
             raise UsageError(f"two trials are both {_name(settings, variant)}")
-        preflight.check(settings, address, lambda _: None)
+        preflight.check(settings, address, say_once)
         own_code.trust(settings.own_code)
     folder = Run.named("sweep") if run is None else Run(run)
     plan = {"parallel": parallel, "trials": {name: settings.model_dump() for name, settings in trials.items()}}

@@ -13,6 +13,7 @@ from helpers import metrics, reverie_command
 
 import reverie
 from reverie.environments import batches, views
+from reverie.experiment import own_code
 from reverie.experiment.world_settings import Spaces
 
 
@@ -61,6 +62,14 @@ def test_a_world_model_learns_an_environment_of_ones_own(work, shared_ray):
     assert set(reverie.evaluate(run, episodes=2).scores) <= {-1, 1}
     assert_onnx_acts_the_same(run, work / "agent.onnx")
     assert reverie.dream(run).stat().st_size > 1_000
+
+
+def test_own_code_is_trusted_for_the_command_where_that_cannot_be_written_down(work, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(work / "my_game.py"))
+    with pytest.raises(reverie.UsageError, match="--trust"):
+        own_code.require_trust(["my_idea:Network"], work, False)
+    own_code.trust(["my_idea:Network"])
+    own_code.require_trust(["my_idea:Network"], work, False)
 
 
 def test_dqn_sees_own_pixels_as_it_sees_an_atari_game(work):
