@@ -3,6 +3,7 @@
 Each imports its own class when it starts, so that the driver and the shards never load PyTorch.
 """
 
+import ctypes
 import math
 import threading
 import time
@@ -176,6 +177,8 @@ class LearnerRole(Role):
         return self._learner.mean_max_q()
 
     def get_state(self) -> dict[str, Any]:
+        # The learner's allocator keeps what is freed, for speed. Without this each thread's share only ever grows.
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
         return self._learner.get_state()
 
 

@@ -22,6 +22,7 @@ img[src^="data:image/png"] { image-rendering: pixelated }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: 0.25rem 1.2rem 0.25rem 0; border-bottom: 1px solid #e4e4e4; vertical-align: top }
 td:first-child { min-width: 7rem }
+td:last-child:nth-child(n + 3) { min-width: 16rem }
 """
 
 

@@ -142,6 +142,9 @@ def check(stack, folder, inside, look):
     holds("--scale added a node", compose("ps", "-q", "worker").stdout.count("\n") == 2)
     wait_for("the end of evolution", lambda: status("car")["state"] != "running")
     holds("evolution finished", status("car")["state"] == "finished")
+    compose("cp", "head:/runs/pong", folder)
+    fetched = last_json(run(sys.executable, "-m", "reverie", "status", folder / "pong", "--json"))
+    holds("cp fetches a run folder", fetched["steps"] == stopped["steps"])
     for panel in json.loads((CHECKOUT / "cluster/deploy/grafana/reverie.json").read_text())["panels"]:
         expression = panel["targets"][0]["expr"]
         holds(f"Prometheus has {expression}", query(f"last_over_time(({expression})[30m:10s])"))

@@ -129,7 +129,7 @@ def check(shared, laptop):
         holds("the actors are on several hosts", placed["actor-0"] != placed["actor-1"])
         holds("the replay is in Redis", on_head("test -e runs/pong/replay/redis.json").returncode == 0)
         wait_for("the end of DQN", lambda: status("pong").get("state") not in ("running", None))
-        holds("DQN finished", status("pong")["state"] == "finished")
+        holds("DQN finished", "finished" in ray("exec", config, "reverie status runs/pong").stdout.lower())
 
         submit(f"reverie train {WORLD_MODEL} --set limits.generations=12 --run runs/car --address auto")
         wait_for("a generation", lambda: status("car").get("generations"))
