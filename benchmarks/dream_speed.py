@@ -1,12 +1,10 @@
 """A worker's dream steps per second beside M's bare forward rate, and a pool of two workers beside one."""
 
 import argparse
-import statistics
-import time
 
 import numpy as np
 import torch
-from harness import report
+from harness import medians, rate, report
 
 import reverie
 from reverie.cluster import runtime
@@ -16,20 +14,6 @@ from reverie.experiment import checkpoints, presets
 from reverie.experiment.scores import Aim
 from reverie.learner.world import WorldLearner
 from reverie.models.drivers import WorldModel
-
-
-def rate(work, seconds):
-    """`work` returns its steps."""
-    work()
-    began, steps = time.perf_counter(), 0
-    while time.perf_counter() - began < seconds:
-        steps += work()
-    return steps / (time.perf_counter() - began)
-
-
-def medians(contenders, seconds, rounds=5):
-    rates = [[rate(work, seconds) for work in contenders] for _ in range(rounds)]
-    return [round(statistics.median(column)) for column in zip(*rates, strict=True)]
 
 
 def one_worker(settings, weights, candidates, seconds):

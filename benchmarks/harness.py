@@ -4,6 +4,8 @@ import json
 import multiprocessing
 import platform
 import re
+import statistics
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -25,6 +27,21 @@ def in_fresh_process(function, *arguments):
     """So that no contender inherits another's threads, caches or memory."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def rate(work, seconds):
+    """`work` returns how many things it did."""
+    work()
+    began, count = time.perf_counter(), 0
+    while time.perf_counter() - began < seconds:
+        count += work()
+    return count / (time.perf_counter() - began)
+
+
+def medians(contenders, seconds, rounds=5):
+    """Of alternating rounds, so that a machine whose speed drifts treats all alike."""
+    rates = [[rate(work, seconds) for work in contenders] for _ in range(rounds)]
+    return [round(statistics.median(column)) for column in zip(*rates, strict=True)]
 
 
 def metrics(run, event):

@@ -1,17 +1,16 @@
 """Wall time of `reverie train dqn pong --until-score 18`, and the agent's score in Gymnasium's own wrappers."""
 
 import argparse
+import itertools
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
 
 import gymnasium
+import psutil
 import torch
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 from harness import metrics, report
+from live_run import live_run
 
 import reverie
 
@@ -34,17 +33,32 @@ def fresh_scores(run):
     return scores
 
 
+def kill_in_turn(live, seconds):
+    """Until the run ends. Returns the roles that it killed."""
+    killed = []
+    for role in itertools.cycle(("actor", "shard", "learner", "evaluator")):
+        try:
+            live.driver.wait(seconds)
+            return killed
+        except psutil.TimeoutExpired:
+            for process in live.processes()[role][:1]:
+                process.kill()
+                killed.append(role)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    rows, details = [], {}
-    for seed in parser.parse_args().seeds:
-        with tempfile.TemporaryDirectory() as folder:
-            command = ["train", "dqn", "pong", "--until-score", "18", "--seed", str(seed), "--run", folder]
-            began = time.perf_counter()
-            subprocess.run([sys.executable, "-m", "reverie", *command], check=True)
-            seconds = time.perf_counter() - began
-            run = reverie.Run.open(Path(folder))
+    parser.add_argument("--kill-every", type=float, metavar="SECONDS", help="send SIGKILL to each role in turn")
+    parser.add_argument("--runs", metavar="FOLDER", help="keep the runs there")
+    options, rows, details = parser.parse_args(), [], {}
+    for seed in options.seeds:
+        folder, began = options.runs and f"{options.runs}/pong-{seed}", time.perf_counter()
+        with live_run("dqn", "pong", "--until-score=18", "--seed", seed, folder=folder) as live:
+            killed = kill_in_turn(live, options.kill_every)
+            seconds, run = time.perf_counter() - began, live.run
+            if run.status().state != "finished":
+                raise RuntimeError(f"seed {seed} ended early: {run.status().reason}")
             status, scores = run.status(), fresh_scores(run)
             curve = [[line["steps"], round(line["seconds"]), line["recent_score"]] for line in metrics(run, "train")]
         rows.append(
@@ -55,10 +69,11 @@ def main():
                 "validation": status.best_score,
                 f"{GAMES} fresh games": round(statistics.fmean(scores), 2),
             }
+            | ({"kills": len(killed), "restarts": status.restarts} if killed else {})
         )
         print(rows[-1], flush=True)
         details[f"seed {seed}"] = {"fresh scores": scores, "steps, seconds, training score": curve}
-    report("pong", rows, **details)
+    report("pong_with_kills" if options.kill_every else "pong", rows, **details)
     print(f"\nMedian: {statistics.median(row['seconds'] for row in rows)} s")
 
 

@@ -4,48 +4,24 @@ Each game is a real run through Ray, with random play and so few updates that th
 """
 
 import argparse
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
 
-import psutil
 from harness import report
-
-import reverie
+from live_run import live_run
 
 GAMES = ["beam_rider", "breakout", "enduro", "pong", "qbert", "seaquest", "space_invaders"]
 
 
-def _shard(driver):
-    for process in psutil.Process(driver.pid).children(recursive=True):
-        if process.name().startswith("ray::ShardRole"):
-            return process
-    raise RuntimeError("the run has no shard")
-
-
 def measure(game, pool, transitions):
-    changes = ["replay.shards=1", "replay.samples_per_insert=0.1", "replay.priority_exponent=0", "validation.games=0"]
-    changes += ["exploration.epsilon=1", "actors.count=2", f"network.pool={pool}"]
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "reverie", "train", "dqn", game, "--run", folder]
-        driver = subprocess.Popen(command + [f"--set={change}" for change in changes], stdout=subprocess.DEVNULL)
-        run, readings = reverie.Run(folder), []
-        try:
-            while not readings or readings[-1][0] < transitions:
-                time.sleep(0.02)
-                if driver.poll() is not None:
-                    raise RuntimeError(f"the run on {game} ended early")
-                # From the first updates on, when the shard has loaded its compiled loops.
-                status = run.status() if (run.path / "run.json").exists() else None
-                if status and status.updates and (not readings or status.replay["size"] > readings[-1][0]):
-                    readings.append((status.replay["size"], status.replay["bytes"], _shard(driver).memory_info().rss))
-        finally:
-            driver.terminate()
-            driver.wait()
-        journal_bytes = sum(path.stat().st_size for path in Path(folder).glob("replay/*/*"))
-        journal_bytes /= run.status().replay["size"]
+    changes = {"replay.shards": 1, "replay.samples_per_insert": 0.1, "replay.priority_exponent": 0}
+    changes |= {"validation.games": 0, "exploration.epsilon": 1, "actors.count": 2, "network.pool": pool}
+    with live_run("dqn", game, changes=changes) as live:
+        readings = []
+        for size in (0, transitions):  # from the first updates on, when the shard has loaded its compiled loops
+            replay = live.wait_for(lambda status, size=size: status.updates and status.replay["size"] > size).replay
+            readings.append((replay["size"], replay["bytes"], live.processes()["shard"][0].memory_info().rss))
+        live.stop()
+        journal_bytes = sum(path.stat().st_size for path in live.run.path.glob("replay/*/*"))
+        journal_bytes /= live.run.status().replay["size"]
     size, reported, resident = (last - first for first, last in zip(readings[0], readings[-1], strict=True))
     return {
         "game": game,
