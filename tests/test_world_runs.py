@@ -25,8 +25,8 @@ def test_each_round_has_each_stage_with_its_held_out_figures(world_run):
     assert state["held_out"] not in state["shards"]
     status = json.loads(reverie_command("status", world_run.path, "--json").stdout)
     assert (status["state"], status["generations"], status["updates"]) == ("finished", 3, 240)
-    # Two rounds of 6 + 3 rollouts, five generations of 6 + 3 episodes, and two validations.
-    assert status["real_episodes"] == 2 * 9 + 5 * 9 + 2 * 2
+    # Two rounds of 6 + 3 rollouts, five generations of 6 episodes, and two validations.
+    assert status["real_episodes"] == 2 * 9 + 5 * 6 + 2 * 2
 
 
 def test_eval_equals_the_loaded_agent_in_the_unmodified_game(world_run):
@@ -81,4 +81,4 @@ def test_resumed_evolution_equals_unbroken_evolution_on_another_runs_models(shar
     for part in ("vision", "memory"):
         np.testing.assert_equal(first["weights"][part], source["learner"][part]["weights"])
     assert unbroken.status().updates == 0
-    assert unbroken.status().real_episodes == source["episodes_behind_shards"] + 4 * 9 + 2
+    assert unbroken.status().real_episodes == source["episodes_behind_shards"] + 4 * 6 + 2
