@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -46,6 +47,11 @@ def test_each_command_is_ours_and_parses_or_has_a_check_of_its_own(page):
         [program] = [program for program in ELSEWHERE if line.startswith(f"{program} ")]
         path, spelling = ELSEWHERE[program]
         assert spelling.format(line.removeprefix(program).split()[0]) in (ROOT / path).read_text(), line
+
+
+def test_make_train_is_a_command_that_the_readme_also_gives():
+    lines = subprocess.check_output(["make", "-ns", "--no-print-directory", "train"], cwd=ROOT, text=True).splitlines()
+    assert f"{lines[-1].removeprefix('.venv/bin/')} --run" in (ROOT / "README.md").read_text()
 
 
 @pytest.fixture
