@@ -50,11 +50,12 @@ class LiveRun:
 
 
 @contextmanager
-def live_run(*words, folder=None, changes=None):
-    """`words` follow `reverie train`. Without a `folder`, the run is deleted at the end; one that exists resumes."""
+def live_run(*words, folder=None, changes=None, may_resume=False):
+    """`words` follow `reverie train`. Without a `folder`, the run is deleted at the end."""
     with tempfile.TemporaryDirectory() as scratch:
         options = [f"--run={folder or scratch}", *(f"--set={key}={value}" for key, value in (changes or {}).items())]
-        rest = ["resume", folder] if reverie.Run(folder or scratch).exists() else ["train", *map(str, words), *options]
+        resumes = may_resume and reverie.Run(folder or scratch).exists()
+        rest = ["resume", folder] if resumes else ["train", *map(str, words), *options]
         command = [sys.executable, "-m", "reverie", *rest]
         live = LiveRun(folder or scratch, psutil.Popen(command, stdout=subprocess.DEVNULL))
         try:

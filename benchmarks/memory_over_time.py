@@ -27,7 +27,7 @@ def main():
     options = parser.parse_args()
     changes = {"replay.capacity": CAPACITY, "validation.period_steps": CAPACITY // 2}
     shared_before = psutil.disk_usage("/dev/shm").used
-    with live_run("dqn", options.game, "--steps=1e9", folder=options.run, changes=changes) as live:
+    with live_run("dqn", options.game, "--steps=1e9", folder=options.run, changes=changes, may_resume=True) as live:
         first = live.wait_for(lambda status: status.state == "running" and status.steps > CAPACITY)
         first, readings = live.wait_for(lambda status: status.steps > first.steps + 5_000), []
         for _ in range(options.minutes + 1):

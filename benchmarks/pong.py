@@ -57,8 +57,8 @@ def main():
         with live_run("dqn", "pong", "--until-score=18", "--seed", seed, folder=folder) as live:
             killed = kill_in_turn(live, options.kill_every)
             seconds, run = time.perf_counter() - began, live.run
-            if run.status().state != "finished":
-                raise RuntimeError(f"seed {seed} ended early: {run.status().reason}")
+            if live.driver.returncode:
+                raise RuntimeError(f"seed {seed} ended with exit status {live.driver.returncode}")
             status, scores = run.status(), fresh_scores(run)
             curve = [[line["steps"], round(line["seconds"]), line["recent_score"]] for line in metrics(run, "train")]
         rows.append(
