@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "Could not import matplotlib")
@@ -11,6 +12,8 @@ with warnings.catch_warnings():
 
 # The parts of pycma that a generation changes. pycma itself only offers pickle, which runs code when it loads.
 _PARTS = ("", "sm", "adapt_sigma", "sigma_vec")
+# BLAS's threads go on spinning after their work is done, on cores that the workers need by then.
+_on_one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 class Strategy:
@@ -19,6 +22,9 @@ class Strategy:
         # A seed of nan keeps pycma away from NumPy's global generator. Nothing asks it whether to stop.
         options = {"popsize": population, "seed": np.nan, "randn": self._normal, "verbose": -9}
         options |= {"AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaCSA if by_rank else False}
+        # The rank-one update follows the path that the ranks would take. A mean that is steered elsewhere never walks
+        # that path, so the ranks keep pointing one way, and the spread would grow along it without end.
+        options |= {"CMA_rankone": float(by_rank)}
         self._rng, self._mirrors = np.random.default_rng(0), not by_rank
         self._cma = cma.CMAEvolutionStrategy(mean.astype(float), sigma, options)
         # pycma finishes setting itself up in its first generation, which a restored search never has.
@@ -43,12 +49,14 @@ class Strategy:
     def sigma(self) -> float:
         return float(np.mean(self._cma.stds))
 
+    @_on_one_thread
     def ask(self, rng: np.random.Generator) -> np.ndarray:
         """[population, parameters]"""
         self._rng = rng
         self._asked = self._cma.ask()
         return np.array(self._asked)
 
+    @_on_one_thread
     def tell(self, best_first: np.ndarray, weights: np.ndarray | None = None) -> None:
         """pycma gets the order of the candidates alone, so scores that tie can never look like a reason to stop.
 
@@ -75,3 +83,7 @@ class Strategy:
             for key, value in state[name or "cma"].items():
                 vars(self._part(name))[key] = np.array(value) if isinstance(value, np.ndarray) else value
         self._cma.sm.B = np.asfortranarray(self._cma.sm.B)  # as pycma lays it out, so that sums round the same way
+        if self._cma.countiter:  # pycma fits the worse half's weights to its rates in its first generation alone
+            weights = self._cma.sp.weights
+            rates = self._cma.sm.parameters(mueff=weights.mueff, lam=weights.lambda_)
+            weights.finalize_negative_weights(self._cma.N, self._cma.opts["CMA_rankone"] * rates["c1"], rates["cmu"])

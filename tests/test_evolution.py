@@ -7,6 +7,7 @@ from reverie.environments.car_racing import CarRacing
 from reverie.evolution import fleet
 from reverie.evolution.fleet import Fleet
 from reverie.evolution.search import Search
+from reverie.evolution.strategy import Strategy
 from reverie.experiment import checkpoints, rollouts
 from reverie.models.drivers import WorldAgent, WorldModel
 from reverie.models.weights import to_arrays
@@ -135,20 +136,20 @@ def test_tracks_that_trouble_the_candidates_come_round_again():
     assert np.mean(repeats % 10 == 0) > 0.8
 
 
-def test_a_step_by_score_gives_up_a_small_gain_to_avoid_a_rare_crash_and_a_step_by_rank_does_not():
+def test_a_step_by_score_gives_up_more_speed_to_avoid_crashes_than_a_step_by_rank():
     def crash_chance(speed):
         return (1 + np.tanh(speed - 2)) / 2
 
     def race(parameters, tracks):
-        luck = np.random.default_rng(tracks).random(len(tracks))
-        return 10 * parameters[:, 0].clip(max=4) - 400 * (luck < crash_chance(parameters[:, 0]))
+        rng, speed = np.random.default_rng(tracks), parameters[:, 0]
+        return rng.normal(10 * speed.clip(max=4), 5) - 400 * (rng.random(len(tracks)) < crash_chance(speed))
 
     chances = {}
     for step in ("rank", "score"):
         search = new_search(step=step, most_tracks=2)
         run(search, race, 150)
         chances[step] = crash_chance(search.average[0])
-    assert 1e-4 < chances["score"] < 0.05 < 0.2 < chances["rank"]  # the best mean score is at 0.013
+    assert 0.02 < chances["score"] < chances["rank"] / 2  # both start at 0.018
 
 
 @pytest.mark.parametrize(
@@ -175,3 +176,10 @@ def test_flat_fitness_does_not_stop_it_and_numpys_global_generator_is_left_alone
     assert 0 < figures[-1]["sigma"] < 10
     np.testing.assert_equal(np.random.get_state(), before)  # noqa: NPY002
     assert (capsys.readouterr(), list(tmp_path.iterdir())) == (("", ""), [])
+
+
+def test_the_spread_does_not_run_away_along_a_slope_that_a_steered_mean_declines_to_climb():
+    strategy, rng = Strategy(np.zeros(99), 0.06, 32, by_rank=False), np.random.default_rng(0)
+    for _ in range(300):
+        strategy.tell(np.argsort(-strategy.ask(rng)[:, 0]), np.zeros(32))
+    assert strategy.ask(rng)[:, 0].std() < 2 * 0.06
