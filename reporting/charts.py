@@ -64,10 +64,10 @@ class Chart:
         self.picture = Picture(self._caption, _url("svg+xml", content))
 
 
-def _thinned(values: Any) -> np.ndarray:
+def thinned(values: Any, most: int = MOST_POINTS) -> np.ndarray:
     """The means of runs of neighbours."""
     values = np.asarray(values, float)
-    return np.array([part.mean() for part in np.array_split(values, min(len(values), MOST_POINTS))])
+    return np.array([part.mean() for part in np.array_split(values, min(len(values), most))])
 
 
 def lines(caption: str, x_label: str, y_label: str, *series: Line) -> list[Picture]:
@@ -79,10 +79,10 @@ def lines(caption: str, x_label: str, y_label: str, *series: Line) -> list[Pictu
     with chart.drawing() as axes:
         drawn = []
         for line in series:
-            x = _thinned(line.x)
-            drawn += axes.plot(x, _thinned(line.y), linewidth=1.4, marker="o" if len(x) < 40 else "", markersize=3)
+            x = thinned(line.x)
+            drawn += axes.plot(x, thinned(line.y), linewidth=1.4, marker="o" if len(x) < 40 else "", markersize=3)
             if line.band is not None:
-                lower, upper = map(_thinned, line.band)
+                lower, upper = map(thinned, line.band)
                 axes.fill_between(x, lower, upper, color=drawn[-1].get_color(), alpha=0.18, linewidth=0)
         if x_label == "steps":
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from reverie.environments.games import find_game
-from reverie.reporting import charts, published
+from reverie.reporting import charts, published, reference_curves
 from reverie.reporting.page import Block, Table
 from reverie.reporting.record import Record
 
@@ -29,6 +29,7 @@ def curves(record: Record) -> list[Block]:
         scores = (
             record.line("recent training games", "train", x, "recent_score"),
             record.line("validation", "validation", x, "mean"),
+            *reference_curves.lines(record, x),
         )
         shown += charts.lines(f"Score by {x} (the paper's Figure 2)", x, "score", *scores)
     for x in ("steps", "minutes"):

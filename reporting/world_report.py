@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from reverie.experiment import checkpoints, rollouts
-from reverie.reporting import charts, published
+from reverie.reporting import charts, published, reference_curves
 from reverie.reporting.charts import Line
 from reverie.reporting.page import Block, Table
 from reverie.reporting.record import Record
@@ -25,9 +25,8 @@ def curves(record: Record) -> list[Block]:
     fitness = (Line(name, numbers, [one[name] for one in generations]) for name in ("best", "mean", "worst"))
     shown: list[Block] = [*charts.lines("The population's fitness, over all rounds", "generation", "fitness", *fitness)]
     scores = line("real", "validation", "minutes", "mean"), line("dream", "validation", "minutes", "dream_score")
-    shown += charts.lines(
-        "The dream score against the real one" if len(scores[1].x) else "Validation", "minutes", "score", *scores
-    )
+    caption = "The dream score against the real one" if len(scores[1].x) else "Validation"
+    shown += charts.lines(caption, "minutes", "score", *scores, *reference_curves.lines(record, "minutes"))
     for caption, event, unit, names in (
         ("V on held-out pictures", "vision", "squared error", {"error": "V", "mean_picture_error": "the mean picture"}),
         ("M on held-out episodes", "memory", "loss", {"loss": "M", "no_change_loss": "nothing changes"}),

@@ -1,5 +1,7 @@
 """Reports, videos and exports of real runs."""
 
+import base64
+import json
 import shutil
 
 import av
@@ -18,7 +20,7 @@ from reverie.environments import views
 from reverie.learner.world import WorldLearner
 from reverie.models.dream_env import DreamEnv
 from reverie.models.drivers import WorldAgent
-from reverie.reporting import comparison
+from reverie.reporting import comparison, dqn_report, reference_curves
 from reverie.reporting.onnx_export import WorldStep
 from reverie.reporting.record import Record
 
@@ -76,6 +78,18 @@ def test_runs_are_grouped_by_what_differs_but_their_seed(finished_run):
     first, second = comparison.table(records).rows
     assert (first["settings"], first["seeds"], first["score"]) == ("replay.n_step=5", "0, 1", "11.0 ± 12.7")
     assert (second["settings"], second["seeds"]) == ("replay.n_step=3", "0")
+
+
+def test_a_report_draws_the_benchmark_curves_of_its_own_task_alone(finished_run, tmp_path, monkeypatch):
+    record, folder = Record(finished_run), tmp_path / "curves"
+    record.events["train"] = [{"steps": i, "minutes": i / 10, "recent_score": i or None} for i in range(121)]
+    folder.mkdir()
+    monkeypatch.setattr(reference_curves, "FOLDER", folder)
+    (folder / "pong.json").write_text(json.dumps(reference_curves.curve(record)))
+    [line] = reference_curves.lines(record, "steps")
+    assert line.x == line.y == [i + 1.5 for i in range(0, 120, 2)]
+    assert not reference_curves.lines(Record(variant(finished_run, "sticky", "sticky: 0.0", "sticky: 0.25")), "steps")
+    assert line.label in base64.b64decode(dqn_report.curves(record)[0].source.split(",")[1]).decode()
 
 
 def test_a_run_with_no_agent_yet_has_a_report(finished_run):
