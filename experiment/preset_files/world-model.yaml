@@ -113,8 +113,8 @@ iterative:
     collect: {rollouts: 64, shard_rollouts: 8, share: 0.1}
     vision: {updates: 2_500, rounds: 4, share: 0.2}
     memory: {units: 128, mixtures: 6, joint: true, head_units: 256, world: true, updates: 3_500, share: 0.3}
-    evolution: {fitness: dream, least_tracks: 2, most_tracks: 2, share: 0.25}
-    dream: {temperature: 1.5}
+    evolution: {fitness: dream, most_tracks: 1, share: 0.25}
+    dream: {temperature: 1.5, rollouts: 32}
     validation: {games: 24, period_generations: null}
 
 dream:
