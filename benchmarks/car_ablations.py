@@ -3,8 +3,10 @@
 import argparse
 import tempfile
 
-from car_score import train_and_score
+from car_score import score
 from harness import report
+
+import reverie
 
 ABLATIONS = {
     "v-only": {"preset": "v-only"},
@@ -22,7 +24,8 @@ def main():
     options = parser.parse_args()
     for name in options.only:
         with tempfile.TemporaryDirectory() as folder:
-            row, details = train_and_score(folder, start_from=options.run, minutes=options.minutes, **ABLATIONS[name])
+            chosen = {"run": folder, "start_from": options.run, "minutes": options.minutes} | ABLATIONS[name]
+            row, details = score(reverie.train("world-model", "car-racing", **chosen))
         report(f"car_ablation_{name}", [{"controller": name} | row], **details)
 
 

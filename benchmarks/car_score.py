@@ -2,22 +2,19 @@
 
 import argparse
 import statistics
-import time
 
-from harness import metrics, report
+from harness import keep_curve, metrics, report
 
 import reverie
 
 TRACKS = 100
 
 
-def train_and_score(run, **options):
+def score(run):
     """A row for the table, and what lies behind it."""
-    began = time.perf_counter()
-    run = reverie.train("world-model", "car-racing", run=run, **options)
-    minutes, result = (time.perf_counter() - began) / 60, reverie.evaluate(run, episodes=TRACKS)
+    result = reverie.evaluate(run, episodes=TRACKS)
     row = {
-        "minutes": round(minutes, 1),
+        "minutes": round(run.status().seconds / 60, 1),
         "episodes": run.status().real_episodes,
         f"mean of {TRACKS} tracks": round(result.mean, 1),
         "standard deviation": round(result.std, 1),
@@ -35,8 +32,15 @@ def main():
     parser.add_argument("--minutes", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--run", help="the run folder, which is kept (default: under runs/)")
+    parser.add_argument("--resume", action="store_true", help="go on with --run, which has this preset and seed")
     options = parser.parse_args()
-    row, details = train_and_score(options.run, preset=options.preset, minutes=options.minutes, seed=options.seed)
+    if options.resume:
+        run = reverie.resume(options.run, minutes=options.minutes)
+    else:
+        chosen = {name: getattr(options, name) for name in ("run", "preset", "minutes", "seed")}
+        run = reverie.train("world-model", "car-racing", **chosen)
+    keep_curve(run)
+    row, details = score(run)
     name = f"car_{options.preset}_{options.minutes}_minutes_seed_{options.seed}"
     report(name, [{"preset": options.preset, "seed": options.seed} | row], **details)
 

@@ -49,17 +49,35 @@ def metrics(run, event):
     return [line for line in lines if line["event"] == event]
 
 
-def report(name, rows, **details):
-    """Prints the rows as a Markdown table, and keeps them in results/<name>.json."""
-    about = {"processor": processor(), "cores": machine.cores(), "versions": versions()}
-    print(f"\n{about['processor']}, {about['cores']} cores\n")
+def _write(path, fields):
+    """JSON with a line for each field."""
+    path.parent.mkdir(exist_ok=True)
+    lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items())
+    path.write_text("{\n" + lines + "\n}\n")
+
+
+def show(name):
+    """Prints results/<name>.json as a Markdown table."""
+    result = json.loads((RESULTS / f"{name}.json").read_text())
+    rows = result["rows"]
+    print(f"\n{name}: {result['processor']}, {result['cores']} cores\n")
     print("| " + " | ".join(rows[0]) + " |\n" + "|---" * len(rows[0]) + "|")
     for row in rows:
-        print(
-            "| " + " | ".join(f"{value:,}" if isinstance(value, int) else str(value) for value in row.values()) + " |"
-        )
-    RESULTS.mkdir(exist_ok=True)
-    lines = ",\n".join(
-        f" {json.dumps(key)}: {json.dumps(value)}" for key, value in {**about, "rows": rows, **details}.items()
-    )
-    (RESULTS / f"{name}.json").write_text("{\n" + lines + "\n}\n")
+        cells = (f"{value:,}" if isinstance(value, int) else str(value) for value in row.values())
+        print("| " + " | ".join(cells) + " |")
+
+
+def report(name, rows, **details):
+    about = {"processor": processor(), "cores": machine.cores(), "versions": versions()}
+    _write(RESULTS / f"{name}.json", about | {"rows": rows} | details)
+    show(name)
+
+
+def keep_curve(run):
+    """For reports to draw beside users' runs."""
+    from reverie.reporting import reference_curves
+    from reverie.reporting.record import Record
+
+    curve = reference_curves.curve(Record(run))
+    name = re.sub(r"\W", "_", "{game} {preset} seed {seed}".format(**curve["task"], seed=curve["seed"]))
+    _write(reference_curves.FOLDER / f"{name}.json", curve)
