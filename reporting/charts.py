@@ -67,7 +67,7 @@ class Chart:
 def thinned(values: Any, most: int = MOST_POINTS) -> np.ndarray:
     """The means of runs of neighbours."""
     values = np.asarray(values, float)
-    return np.array([part.mean() for part in np.array_split(values, min(len(values), most))])
+    return values if len(values) <= most else np.array([part.mean() for part in np.array_split(values, most)])
 
 
 def lines(caption: str, x_label: str, y_label: str, *series: Line) -> list[Picture]:

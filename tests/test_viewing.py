@@ -91,6 +91,9 @@ def test_a_report_draws_the_benchmark_curves_of_its_own_task_alone(finished_run,
     assert not reference_curves.lines(Record(variant(finished_run, "sticky", "sticky: 0.0", "sticky: 0.25")), "steps")
     assert line.label in base64.b64decode(dqn_report.curves(record)[0].source.split(",")[1]).decode()
 
+    record.events["train"] = []  # no game has ended
+    assert reference_curves.curve(record)["score"] == []
+
 
 def test_a_run_with_no_agent_yet_has_a_report(finished_run):
     shutil.rmtree(finished_run.path / "checkpoints")
