@@ -23,9 +23,7 @@ lint: .venv/installed
 
 benchmarks: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[benchmarks]'
-	$(BIN)/python benchmarks/dqn_throughput.py
-	$(BIN)/python benchmarks/replay_memory.py
-	$(BIN)/python benchmarks/pong.py
+	$(BIN)/python benchmarks/run_all.py $(if $(ONLY),--only $(ONLY))
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

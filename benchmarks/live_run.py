@@ -12,6 +12,12 @@ import psutil
 import reverie
 
 
+def own_megabytes(process):
+    """Resident, less the libraries and the object store, which processes share."""
+    memory = process.memory_info()
+    return (memory.rss - memory.shared) / 1e6
+
+
 class LiveRun:
     def __init__(self, folder, driver):
         self.run, self.driver = reverie.Run(folder), driver

@@ -6,15 +6,9 @@ import time
 import numpy as np
 import psutil
 from harness import report
-from live_run import live_run
+from live_run import live_run, own_megabytes
 
 CAPACITY = 100_000
-
-
-def own_megabytes(process):
-    """Resident, less the libraries and the object store, which processes share."""
-    memory = process.memory_info()
-    return (memory.rss - memory.shared) / 1e6
 
 
 def main():
