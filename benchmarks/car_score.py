@@ -6,16 +6,17 @@ import statistics
 from harness import keep_curve, metrics, report
 
 import reverie
+from reverie.experiment import presets
 
 TRACKS = 100
 
 
 def score(run):
     """A row for the table, and what lies behind it."""
-    result = reverie.evaluate(run, episodes=TRACKS)
+    status, result = run.status(), reverie.evaluate(run, episodes=TRACKS)
     row = {
-        "minutes": round(run.status().seconds / 60, 1),
-        "episodes": run.status().real_episodes,
+        "minutes": round(status.seconds / 60, 1),
+        "episodes": status.real_episodes,
         f"mean of {TRACKS} tracks": round(result.mean, 1),
         "standard deviation": round(result.std, 1),
         "median": round(statistics.median(result.scores), 1),
@@ -32,7 +33,7 @@ def main():
     parser.add_argument("--minutes", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--run", help="the run folder, which is kept (default: under runs/)")
-    parser.add_argument("--resume", action="store_true", help="go on with --run, which has this preset and seed")
+    parser.add_argument("--resume", action="store_true", help="go on with --run, under its own preset and seed")
     options = parser.parse_args()
     if options.resume:
         run = reverie.resume(options.run, minutes=options.minutes)
@@ -41,8 +42,9 @@ def main():
         run = reverie.train("world-model", "car-racing", **chosen)
     keep_curve(run)
     row, details = score(run)
-    name = f"car_{options.preset}_{options.minutes}_minutes_seed_{options.seed}"
-    report(name, [{"preset": options.preset, "seed": options.seed} | row], **details)
+    settings = presets.read(run.config_path)
+    name = f"car_{settings.preset}_{options.minutes}_minutes_seed_{settings.seed}"
+    report(name, [{"preset": settings.preset, "seed": settings.seed} | row], **details)
 
 
 if __name__ == "__main__":
