@@ -20,6 +20,7 @@ from reverie.learner.dqn import DQN
 from reverie.learner.memory import MemoryLearner
 from reverie.learner.paths import Eager, choose_path, example_batch
 from reverie.learner.vision import VisionLearner
+from reverie.models.cuda_graphs import PLAIN_CALLS
 from reverie.models.drivers import WorldModel
 from reverie.models.q_network import QNetwork
 
@@ -51,39 +52,29 @@ def dqn(settings, device):
     return len(example.action), lambda: path.update(path.stage(example)), plain, *results
 
 
-def _training(settings, device, kind, rate, loss):
-    def step(learner):
-        return learner.trainer.train(iter([loss(learner)]), 1, lambda _: 1)[1]
+def _training(settings, device, kind, rate, batch):
+    def steps(learner, count):
+        return learner.trainer.train([batch] * count, 60, lambda _: 1)[1]
 
     ours, plain, reference = (seeded(kind, settings, d) for d in (device, device, CPU))
-    results = [[step(learner) for _ in range(2)] for learner in (ours, reference)]
-
-    def steps(count=10):
-        ours.trainer.train((loss(ours) for _ in range(count)), 60, lambda _: 1)
-
-    plain_step = plain_torch.training_step(plain.network, functools.partial(loss, plain), rate)
-    return steps, lambda: [plain_step() for _ in range(10)], *results
-
-
-def _beside(learner, *tensors):
-    return (tensor.to(next(learner.network.parameters()).device) for tensor in tensors)
+    results = [[steps(learner, 1) for _ in range(PLAIN_CALLS + 2)] for learner in (ours, reference)]
+    plain_step = plain_torch.training_step(plain.network, lambda: plain.loss(*(x.to(device) for x in batch)), rate)
+    return lambda: steps(ours, 10), lambda: [plain_step() for _ in range(10)], *results
 
 
 def vision(settings, device):
     v, side = settings.vision, settings.picture.side
     batch = torch.randint(256, (v.batch_size, side, side, 3), dtype=torch.uint8), torch.randn(v.batch_size, v.latents)
-    rest = _training(settings, device, VisionLearner, v.learning_rate, lambda one: one.loss(*_beside(one, *batch)))
-    return 10 * v.batch_size, *rest
+    return 10 * v.batch_size, *_training(settings, device, VisionLearner, v.learning_rate, batch)
 
 
 def memory(settings, device):
     m = settings.memory
-    z, action = (torch.randn(m.batch_size, m.sequence_steps, size) for size in (settings.vision.latents, 3))
-    batch = z, action, torch.ones(z.shape[:2], dtype=torch.bool)
-    rest = _training(
-        settings, device, MemoryLearner, m.learning_rate, lambda one: one.terms(*_beside(one, *batch))["loss"]
-    )
-    return 10 * m.batch_size * m.sequence_steps, *rest
+    shape = m.batch_size, m.sequence_steps
+    mean, log_variance, noise = torch.randn(3, *shape, settings.vision.latents)
+    batch = torch.tensor(1.0), mean, log_variance, noise, torch.randn(*shape, 3), torch.ones(shape, dtype=torch.bool)
+    batch += (torch.rand(*shape, 2),) * m.world
+    return 10 * m.batch_size * m.sequence_steps, *_training(settings, device, MemoryLearner, m.learning_rate, batch)
 
 
 def dreams(settings, device):
@@ -93,6 +84,8 @@ def dreams(settings, device):
     episodes = rng.normal(0, 0.1, (count, settings.parameter_count)), np.zeros(count, int), Aim()
     ours, reference = (Dreams(model, starts, d) for d in (device, CPU))
     plain_memory, first_states = WorldModel(settings).memory.to(device), ours.track(0)[0]
+    for _ in range(PLAIN_CALLS * (device != CPU)):  # so that the result which is checked is the graph's
+        ours.score(*episodes)
     return (
         count * settings.dream.rollouts * settings.dream.decisions,
         lambda: ours.score(*episodes),
@@ -120,7 +113,7 @@ def measure(name, device, seconds, rounds=5):
     if not (difference := float((got - expected).norm() / expected.norm())) <= MOST_DIFFERENCE:
         raise RuntimeError(f"{name} differs from the CPU's float32 by {difference:.1%}")
 
-    def finished(call, repeats=1 if device == CPU else 20):
+    def finished(call, repeats=20 if device != CPU and algorithm == "dqn" else 1):
         for _ in range(repeats):
             call()
         torch.get_device_module(device).synchronize()

@@ -19,6 +19,7 @@ from reverie.experiment.world_settings import WorldSettings
 from reverie.experiment.world_state import WorldState
 
 SPELL_SECONDS, DETERMINISTIC_SPELL_UPDATES = 5, 200
+SPELL_UPDATES = 500  # the most: in SPELL_SECONDS, a GPU would learn a spell's few shards by heart
 SPELL_SHARDS = {"vision": 6, "memory": 16}  # that the learner holds at once
 BASIS_ROLLOUTS, START_ROLLOUTS = 128, 256
 DREAM_TRACKS = 8  # for the dream score beside a validation
@@ -225,7 +226,8 @@ class WorldJob(Job[WorldSettings]):
             self._ask("centre_on", shards)
         if state.stage == "vision":
             state.encoded = []
-        seconds, left = min(SPELL_SECONDS, max(share, 1e-9) * self._budget_seconds / 5), (count or 0) - state.done
+        seconds = min(SPELL_SECONDS, max(share, 1e-9) * self._budget_seconds / 5)
+        left = min((count or 0) - state.done, SPELL_UPDATES)
         if self._settings.deterministic:
             seconds, left = math.inf, min(left, DETERMINISTIC_SPELL_UPDATES)
         updates, loss = self._ask("train", state.stage, shards, left, seconds, self._used(), rng)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from reverie.experiment.scores import Aim, Scores
 from reverie.models import controller
+from reverie.models.cuda_graphs import Replayed
 from reverie.models.dream import Dream, Noise
 from reverie.models.drivers import WorldModel
 
@@ -18,9 +19,11 @@ class Dreams:
     def __init__(self, model: WorldModel, starts: dict[str, np.ndarray], device: torch.device) -> None:
         """`starts` has the z, h and c of real states, a row for each."""
         assert model.memory
-        self._settings, self._basis, self._device = model.settings, model.basis, device
+        self._settings, self._device = model.settings, device
+        self._basis = [torch.tensor(part, device=device) for part in model.basis]
         self._memory = copy.deepcopy(model.memory).to(device)
         self._starts = [torch.tensor(starts[name], device=device) for name in "zhc"]
+        self._replayed = Replayed(self._returns, device)
 
     def track(self, seed: int) -> tuple[list[Tensor], Noise]:
         """What a seed stands for: some starts, each [rollouts, ...], and noise [decisions, rollouts, latents]."""
@@ -29,19 +32,22 @@ class Dreams:
         noise = Noise.draw(rng, dream.decisions, dream.rollouts, self._settings.vision.latents, device=self._device)
         return [part[rows] for part in self._starts], noise
 
-    @torch.inference_mode()
     def returns(self, parameters: np.ndarray, starts: list[Tensor], noise: Noise, aim: Aim) -> Tensor:
         """[candidates, rollouts]. Each reward counts by the chance that the episode has not ended before it."""
+        return self._replayed(aim, torch.tensor(parameters, dtype=starts[0].dtype), *noise, *starts)[0]
+
+    @torch.inference_mode()
+    def _returns(self, aim: Aim, parameters: Tensor, uniforms: Tensor, normals: Tensor, *starts: Tensor) -> tuple:
         settings, count = self._settings, len(parameters)
-        controllers = controller.Controllers(settings, self._basis, torch.tensor(parameters).to(starts[0]))
+        controllers = controller.Controllers(settings, self._basis, parameters)
         dream = Dream(self._memory, settings.dream.temperature, *(part.expand(count, -1, -1) for part in starts))
         total, alive = torch.zeros_like(dream.z[..., 0]), torch.ones_like(dream.z[..., 0])
-        for uniform, normal in zip(*noise, strict=True):
+        for uniform, normal in zip(uniforms, normals, strict=True):
             dream.step(controller.to_action(controllers(dream.features)[0], settings.spaces), Noise(uniform, normal))
             reward, end_logit, _ = self._memory.outcome(dream.h)
             total += alive * (reward + aim.curiosity * dream.surprise() if aim.curiosity else reward)
             alive *= (-end_logit).sigmoid()
-        return total - aim.end_penalty * (1 - alive)
+        return (total - aim.end_penalty * (1 - alive),)
 
     def score(self, parameters: np.ndarray, seeds: np.ndarray, aim: Aim) -> Scores:
         """Score i is the mean return of parameters[i] on the track of seeds[i], scaled to a whole episode's length."""

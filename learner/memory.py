@@ -11,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from reverie.experiment import rollouts
 from reverie.experiment.rollouts import Shard
 from reverie.experiment.world_settings import WorldSettings
-from reverie.learner.trainer import Trainer
+from reverie.learner.trainer import Batch, Trainer
 from reverie.models.memory import Memory
 from reverie.models.vision import draw_z
 
@@ -24,7 +24,7 @@ class MemoryLearner:
     def __init__(self, settings: WorldSettings, device: torch.device) -> None:
         self._settings, self._device = settings, device
         self.network = Memory(settings).to(device)
-        self.trainer = Trainer("memory", self.network, settings.memory.learning_rate)
+        self.trainer = Trainer("memory", self.network, settings.memory.learning_rate, self.loss)
 
     def _padded(self, sequences: list[tuple[np.ndarray, ...]]) -> list[Tensor]:
         """Which steps are real, then each column as [sequences, steps, ...]."""
@@ -34,12 +34,7 @@ class MemoryLearner:
         for column in zip(*sequences, strict=True):
             padded.append(np.zeros((*real.shape, column[0].shape[1]), np.float32))
             padded[-1][real] = np.concatenate(column)
-        return [torch.from_numpy(array).to(self._device) for array in (real, *padded)]
-
-    def _drawn(self, mean: Tensor, log_variance: Tensor, rng: np.random.Generator) -> Tensor:
-        return draw_z(
-            mean, log_variance, torch.from_numpy(rng.standard_normal(mean.shape, np.float32)).to(self._device)
-        )
+        return [torch.from_numpy(array).to(self._device, non_blocking=True) for array in (real, *padded)]
 
     def _episodes(self, shards: list[Shard]) -> list[tuple[np.ndarray, ...]]:
         """COLUMNS and, for a whole world, each decision's reward and whether it ended the episode."""
@@ -64,12 +59,17 @@ class MemoryLearner:
             terms["action_error"] = _mean_where((predicted.next_action[:, :-1] - action[:, 1:]).square(), real[:, 1:])
         return terms
 
-    def losses(self, shards: list[Shard], updates: int, rng: np.random.Generator) -> Iterator[Tensor]:
+    def loss(self, reward_weight: Tensor, mean: Tensor, log_variance: Tensor, noise: Tensor, *rest: Tensor) -> Tensor:
+        """The weighted sum of `terms`, which takes the rest."""
+        weights: dict[str, Tensor | float] = {"loss": 1, "reward_error": reward_weight}
+        weights |= {"end_loss": END_WEIGHT, "action_error": ACTION_WEIGHT}
+        terms = self.terms(draw_z(mean, log_variance, noise), *rest)
+        return torch.stack([term.mul(weights[name]) for name, term in terms.items()]).sum()
+
+    def batches(self, shards: list[Shard], updates: int, rng: np.random.Generator) -> Iterator[Batch]:
         episodes, memory = self._episodes(shards), self._settings.memory
-        weights = {"loss": 1.0, "end_loss": END_WEIGHT, "action_error": ACTION_WEIGHT}
-        if memory.world:  # whatever the size of the game's rewards
-            variance = float(np.concatenate([shard["reward"] for shard in shards]).var())
-            weights["reward_error"] = REWARD_WEIGHT / (variance or 1)
+        variance = float(np.concatenate([shard["reward"] for shard in shards]).var()) if memory.world else 1
+        reward_weight = torch.tensor(REWARD_WEIGHT / (variance or 1))  # whatever the size of the game's rewards
         lengths = np.array([len(episode[0]) for episode in episodes])
         for _ in range(updates):
             chosen = rng.choice(len(episodes), memory.batch_size, p=lengths / lengths.sum())
@@ -81,15 +81,14 @@ class MemoryLearner:
                 for i, start in zip(chosen, starts, strict=True)
             ]
             real, mean, log_variance, action, *outcome = self._padded(windows)
-            terms = self.terms(self._drawn(mean, log_variance, rng), action, real, *outcome)
-            yield torch.stack([weights[name] * term for name, term in terms.items()]).sum()
+            yield reward_weight, mean, log_variance, _noise(mean, rng), action, real, *outcome
 
     @torch.no_grad()
     def check(self, held_out: Shard) -> dict[str, float]:
         """The errors are mean squared errors in z. From each step on, M is fed the real actions and its own means."""
         network = self.network
         real, mean, log_variance, action, *outcome = self._padded(self._episodes([held_out]))
-        z = self._drawn(mean, log_variance, np.random.default_rng(0))
+        z = draw_z(mean, log_variance, _noise(mean, np.random.default_rng(0)).to(self._device))
         # "Nothing changes" as a density: a Gaussian on the last z, with each dimension's best variance.
         variance = (z[:, 1:] - z[:, :-1])[real[:, 1:]].square().mean(dim=0)
         figures = self.terms(z, action, real, *outcome)
@@ -121,6 +120,10 @@ class MemoryLearner:
         """z, h and c at each decision. h is what C sees there: what M has made of all the earlier ones."""
         real, z, action = self._padded(list(rollouts.episodes(shards, "mean", "action")))
         return {name: part[real].cpu().numpy() for name, part in zip("zhc", (z, *self._states(z, action)), strict=True)}
+
+
+def _noise(like: Tensor, rng: np.random.Generator) -> Tensor:
+    return torch.from_numpy(rng.standard_normal(like.shape, np.float32))
 
 
 def _mean_where(values: Tensor, real: Tensor) -> Tensor:

@@ -29,7 +29,8 @@ class Adam:
         self, parameters: dict[str, Tensor], rate: float, square_decay: float = 0.999, epsilon: float = 1e-8
     ) -> None:
         self._parameters = list(parameters.values())
-        self.rate, self._square_decay, self._epsilon = rate, square_decay, epsilon
+        self.rate: float | Tensor = rate
+        self._square_decay, self._epsilon = square_decay, epsilon
         means, squares = _zeros("mean", parameters), _zeros("square", parameters)
         steps = {f"step.{key}": parameter.new_zeros(()) for key, parameter in parameters.items()}
         # Flat, because the fused step would copy each gradient that is not laid out row by row.

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from reverie.learner.dqn import DQN, Prepared, Result, Transitions
+from reverie.models.cuda_graphs import Replayed
 
 # bfloat16 keeps 8 bits, so the checks allow its noise and catch a path that computes something else.
 MAX_RELATIVE_ERROR = {"errors": 0.05, "gradient": 0.3, "weight change": 0.7}
@@ -59,26 +60,16 @@ class Retimed(Eager):
 
 
 class Graphed:
-    """The whole update as one CUDA graph, from bytes to new weights. Capturing it disturbs the weights."""
+    """The whole update as one CUDA graph, from bytes to new weights. Making it disturbs the weights."""
 
     def __init__(self, dqn: DQN, example: Transitions) -> None:
         self.name = f"{Eager(dqn).name}, CUDA graph"
-        self._dqn = dqn
-        self._input = Transitions(*(part.to(dqn.device) for part in example))
-        self._graph = torch.cuda.CUDAGraph()
-        # cuDNN and the allocator settle in a few runs on a side stream, which capture requires.
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            for _ in range(3):
-                self._run()
-        torch.cuda.current_stream().wait_stream(stream)
-        dqn.online.zero_grad()
-        with torch.cuda.graph(self._graph):
-            self._output = self._run()
+        self._dqn, self._replayed = dqn, Replayed(self._run, dqn.device)
+        while not self._replayed.captures:  # now, because other threads' use of the GPU would ruin a capture
+            self._replayed(*example)
 
-    def _run(self) -> Result:
-        result = self._dqn.backward(self._dqn.prepare(self._input))
+    def _run(self, *batch: Tensor) -> Result:
+        result = self._dqn.backward(self._dqn.prepare(Transitions(*batch)))
         self._dqn.optimizer.step()
         return result
 
@@ -86,12 +77,10 @@ class Graphed:
         return tuple(part if part.is_pinned() else part.pin_memory() for part in batch)
 
     def update(self, staged: tuple) -> Result:
-        for into, part in zip(self._input, staged, strict=True):
-            into.copy_(part, non_blocking=True)
         with self._dqn.weights_lock:
-            self._graph.replay()
+            result = Result(*self._replayed(*staged))
             self._dqn.count_update()
-        return Result(*(part.clone() for part in self._output))
+        return result
 
 
 def example_batch(states: np.ndarray, batch_size: int, action_count: int) -> Transitions:

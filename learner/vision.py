@@ -10,7 +10,7 @@ from reverie.environments.views import FRAME_SHAPE, PANEL_ROW
 from reverie.experiment import rollouts
 from reverie.experiment.rollouts import Shard
 from reverie.experiment.world_settings import WorldSettings
-from reverie.learner.trainer import Trainer
+from reverie.learner.trainer import Batch, Trainer
 from reverie.models.vision import Vision, draw_z, kl_divergence
 
 CHECKED_PICTURES = 512
@@ -21,13 +21,14 @@ class VisionLearner:
     def __init__(self, settings: WorldSettings, device: torch.device) -> None:
         self._settings, self._device, side = settings, device, settings.picture.side
         self.network = Vision(settings).to(device)
-        self.trainer = Trainer("vision", self.network, settings.vision.learning_rate)
+        self.trainer = Trainer("vision", self.network, settings.vision.learning_rate, self.loss)
         self._row_weights = torch.ones(side, device=device)
         if settings.picture.gauges:
             self._row_weights[round(side * PANEL_ROW / FRAME_SHAPE[0]) :] = settings.vision.gauge_weight
 
     def _pictures(self, shard: Shard, rows: np.ndarray) -> Tensor:
-        return torch.from_numpy(rollouts.pictures(shard, rows, self._settings.picture.side)).to(self._device)
+        pictures = torch.from_numpy(rollouts.pictures(shard, rows, self._settings.picture.side))
+        return pictures.to(self._device, non_blocking=True)
 
     def _spread(self, shard: Shard) -> Tensor:
         count = len(shard["action"])
@@ -45,13 +46,13 @@ class VisionLearner:
     def centre_on(self, shards: list[Shard]) -> None:
         self.network.mean_picture.copy_(torch.cat([self._spread(shard) for shard in shards]).float().mean(dim=0) / 255)
 
-    def losses(self, shards: list[Shard], updates: int, rng: np.random.Generator) -> Iterator[Tensor]:
+    def batches(self, shards: list[Shard], updates: int, rng: np.random.Generator) -> Iterator[Batch]:
         vision = self._settings.vision
         pool = {key: np.concatenate([shard[key] for shard in shards]) for key in ("pictures", "picture_bytes")}
         for _ in range(updates):
             pictures = self._pictures(pool, rng.integers(len(pool["picture_bytes"]), size=vision.batch_size))
             noise = torch.from_numpy(rng.standard_normal((vision.batch_size, vision.latents), np.float32))
-            yield self.loss(pictures, noise.to(self._device))
+            yield pictures, noise
 
     @torch.no_grad()
     def check(self, held_out: Shard) -> dict[str, float]:

@@ -48,7 +48,7 @@ class WorldLearner:
 
         torch.set_flush_denormal(True)
         try:
-            return part.trainer.train(part.losses(shards, updates, rng), seconds, rate)
+            return part.trainer.train(part.batches(shards, updates, rng), seconds, rate)
         finally:
             torch.set_flush_denormal(False)
 

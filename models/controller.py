@@ -1,5 +1,6 @@
 """C: a linear map from [z, h] to an action, or the ablation's one hidden layer. Each car has its own parameters."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -43,10 +44,12 @@ def layers(settings: WorldSettings, parameters: Array) -> list[Array]:
 class Controllers:
     """Several Cs, with the basis multiplied into their first layers. Each acts on a batch of its own."""
 
-    def __init__(self, settings: WorldSettings, basis: Basis, parameters: Tensor) -> None:
+    def __init__(self, settings: WorldSettings, basis: Iterable[np.ndarray | Tensor], parameters: Tensor) -> None:
+        """`basis` is a Basis, or its parts as tensors."""
         first, *rest = layers(settings, parameters)
-        weight = torch.tensor(basis.axes).to(first) @ first[:, :-1]
-        bias = first[:, -1:] - torch.tensor(basis.centre).to(first)[None] @ weight
+        centre, axes = (torch.asarray(part, copy=True).to(first) for part in basis)
+        weight = axes @ first[:, :-1]
+        bias = first[:, -1:] - centre[None] @ weight
         self._first, self._rest = (weight, bias), [(layer[:, :-1], layer[:, -1:]) for layer in rest]
 
     def __call__(self, features: Tensor) -> tuple[Tensor, Tensor]:

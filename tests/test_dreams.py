@@ -87,8 +87,8 @@ def test_only_a_whole_world_learns_from_the_reward():
     for preset, sees_reward in (("default", False), ("dream", True)):
         learner = MemoryLearner(world_settings(preset, vision={"latents": 2}), CPU)
         shards = shard, shard | {"reward": shard["reward"] + 5}
-        first, second = (next(learner.losses([one], 1, np.random.default_rng(0))).item() for one in shards)
-        assert (first != second) == sees_reward
+        first, second = (learner.loss(*next(learner.batches([one], 1, np.random.default_rng(0)))) for one in shards)
+        assert (first.item() != second.item()) == sees_reward
 
 
 def play_ledge(policy, episodes, rng):

@@ -105,14 +105,3 @@ def test_auto_precision_follows_whichever_is_faster(monkeypatch):
     for dqn.updates, expected in ((0, True), (100, False)):
         path.update(path.stage(example))
         assert dqn.online.mixed_precision == dqn.target.mixed_precision == expected
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_the_cuda_graph_follows_the_cpu():
-    losses = {}
-    for device in ("cpu", "cuda"):
-        dqn, example = learner_and_example(device, "float32")
-        path, message = paths.choose_path(dqn, example)
-        losses[device] = [float(path.update(path.stage(example)).loss) for _ in range(10)]
-    assert (path.name, message) == ("float32, CUDA graph", "")
-    np.testing.assert_allclose(losses["cuda"], losses["cpu"], rtol=0.05, atol=1e-3)

@@ -119,7 +119,7 @@ def test_m_learns_a_world_that_actions_move_and_beats_nothing_changes():
         return columns | {"lengths": np.full(8, 40)}
 
     learner = MemoryLearner(settings, CPU)
-    learner.trainer.train(learner.losses([shard() for _ in range(8)], 200, rng), 60, lambda _: 1)
+    learner.trainer.train(learner.batches([shard() for _ in range(8)], 200, rng), 60, lambda _: 1)
     figures = learner.check(shard())
     assert figures["no_change_error_1"] == pytest.approx(0.04 / 3, rel=0.15)
     assert figures["no_change_error_10"] == pytest.approx(0.4 / 3, rel=0.3)
@@ -129,9 +129,10 @@ def test_m_learns_a_world_that_actions_move_and_beats_nothing_changes():
 
 def test_a_loss_that_is_not_finite_names_its_cause_and_is_never_saved():
     learner = MemoryLearner(world_settings(), CPU)
-    losses = (sum(weight.sum() for weight in learner.network.parameters()) * torch.nan for _ in range(2))
+    z = np.full((20, world_settings().vision.latents), np.nan, np.float32)
+    shard = {"mean": z, "log_variance": z, "action": z[:, :3], "lengths": np.array([20])}
     with pytest.raises(RunFailedError, match=r"memory loss is not finite; try a lower memory\.learning_rate"):
-        learner.trainer.train(losses, 60, lambda _: 1)
+        learner.trainer.train(learner.batches([shard], 2, np.random.default_rng(0)), 60, lambda _: 1)
     with pytest.raises(RunFailedError, match="not finite"):
         learner.trainer.get_state()
 
