@@ -5,10 +5,13 @@ These figures choose defaults, so they come from validation tracks, and never fr
 
 import argparse
 import tempfile
+from contextlib import nullcontext
 
+import without_ray
 from harness import metrics, report
 
 import reverie
+from reverie.learner.device import choose_device, device_name
 
 TEMPERATURES = 0.25, 0.5, 1, 1.5, 2.5
 CURIOSITIES = 0, 10
@@ -52,9 +55,11 @@ def main():
     parser.add_argument("choice", choices=["temperature", "curiosity"])
     parser.add_argument("--run", help="for the temperature: a finished run of the iterative preset")
     parser.add_argument("--seeds", type=int, nargs="+", default=[100])
+    parser.add_argument("--without-ray", type=int, metavar="WORKERS", help="use this many plain processes")
     options = parser.parse_args()
     rows = temperatures(options.run, options.seeds) if options.choice == "temperature" else curiosities(options.seeds)
-    report(f"dream_{options.choice}", list(rows))
+    with without_ray.world_models(options.without_ray) if options.without_ray else nullcontext():
+        report(f"dream_{options.choice}", list(rows), device=device_name(choose_device("auto", deterministic=False)))
 
 
 if __name__ == "__main__":
