@@ -13,7 +13,7 @@ available_node_types:
     resources: {}
     node_config:
       InstanceType: g6.2xlarge
-      ImageId: YOUR_UBUNTU_24_04_IMAGE_WITH_NVIDIA_DRIVERS
+      ImageId: YOUR_UBUNTU_26_04_IMAGE_WITH_NVIDIA_DRIVERS
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}]
   spot:
     min_workers: 0
@@ -21,7 +21,7 @@ available_node_types:
     resources: {}
     node_config:
       InstanceType: c7a.4xlarge
-      ImageId: YOUR_UBUNTU_24_04_IMAGE
+      ImageId: YOUR_UBUNTU_26_04_IMAGE
       InstanceMarketOptions: {MarketType: spot}
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 50}}]
 
@@ -42,7 +42,7 @@ file_mounts:
   ~/.reverie/src/README.md: ./README.md
 rsync_exclude: [__pycache__]
 setup_commands:
-  - sudo apt-get update -qq && sudo apt-get install -y -qq -o DPkg::Lock::Timeout=600 python3-venv
+  - sudo apt-get update -qq && sudo apt-get install -y -qq -o DPkg::Lock::Timeout=600 python3-venv python3-dev swig g++
   - sh ~/.reverie/src/cluster/deploy/host.sh install boto3
 head_setup_commands:
   - sudo apt-get install -y -qq -o DPkg::Lock::Timeout=600 redis-server

@@ -29,7 +29,7 @@ services:
       context: .
       dockerfile: cluster/deploy/Dockerfile
       args:
-        BASE_IMAGE: ${REVERIE_BASE_IMAGE:-python:3.11-slim}
+        BASE_IMAGE: ${REVERIE_BASE_IMAGE:-python:3.14-slim}
     command: secrets
     network_mode: none
     volumes: [secrets:/secrets]

@@ -3,7 +3,7 @@
 import math
 import time
 from contextlib import closing, nullcontext, suppress
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from reverie.cluster import runtime
 from reverie.cluster.signals import StopRequest
@@ -18,7 +18,6 @@ from reverie.reporting.progress import Progress
 if TYPE_CHECKING:
     from reverie.cluster.gauges import Gauges
 
-S = TypeVar("S", bound=Settings)
 MOST_DEATHS = 5  # of one role, with no progress between them
 
 
@@ -34,7 +33,7 @@ def reached_limit(settings: Settings, status: Status, best: dict[str, Any] | Non
     return settings.limit_met(status)
 
 
-class Job(Generic[S]):
+class Job[S: Settings]:
     """The caller holds the run folder. `latest` and `best` are its checkpoints, where it has them."""
 
     def __init__(

@@ -15,7 +15,7 @@ class HardTracks:
         chances = np.square(list(self._hardness.values()))
         if np.count_nonzero(chances) < LEAST_TRACKS or rng.random() >= REPEAT_CHANCE:
             return fresh
-        return rng.choice(list(self._hardness), p=chances / chances.sum())
+        return int(rng.choice(list(self._hardness), p=chances / chances.sum()))
 
     def record(self, track: int, scores: np.ndarray) -> None:
         """A track is as hard as its candidates fall short of their best."""

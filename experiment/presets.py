@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import ValidationError
@@ -16,7 +16,6 @@ from reverie.experiment.settings import Section, Settings
 from reverie.experiment.world_settings import WorldSettings
 
 Tree = dict[str, Any]
-S = TypeVar("S", bound=Section)
 ALGORITHMS: dict[str, type[Settings]] = {"dqn": DQNSettings, "world-model": WorldSettings}
 
 
@@ -90,7 +89,7 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     return key.strip(), yaml_text.parse(value, f"the value of {key}")
 
 
-def checked(section: type[S], values: Tree) -> S:
+def checked[S: Section](section: type[S], values: Tree) -> S:
     """Validates `values`, and puts the first fault in one line."""
     try:
         return section.model_validate(values)
@@ -108,7 +107,7 @@ def checked(section: type[S], values: Tree) -> S:
         raise UsageError(f"{key} cannot be {given[:60]}: {fault['msg'].replace('Input should', 'it must')}") from None
 
 
-def build(kind: type[S], flat: Tree) -> S:
+def build[S: Section](kind: type[S], flat: Tree) -> S:
     tree: Tree = {"limits": {}}
     for key, value in flat.items():
         group, _, name = key.rpartition(".")
@@ -116,7 +115,7 @@ def build(kind: type[S], flat: Tree) -> S:
     return checked(kind, tree)
 
 
-def changed(settings: S, changes: Mapping[str, Any]) -> S:
+def changed[S: Section](settings: S, changes: Mapping[str, Any]) -> S:
     kind = type(settings)
     return build(kind, merge(flatten(kind, settings.model_dump()), flatten(kind, changes)))
 

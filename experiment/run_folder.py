@@ -72,7 +72,7 @@ class Run:
         return self.path / "latents" / f"{shard}.safetensors"
 
     @classmethod
-    def named(cls, name: str) -> "Run":
+    def named(cls, name: str) -> Run:
         """A new, empty runs/<name>-<time>. Runs started in the same second get a number as well."""
         stem, number = f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S')}", 1
         while True:
@@ -86,7 +86,7 @@ class Run:
                 raise UsageError(f"cannot create {run.path}: {error.strerror}") from None
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> "Run":
+    def open(cls, path: str | os.PathLike[str]) -> Run:
         run = cls(path)
         if not run.exists():
             cause = "it has no run.json" if run.path.exists() else "it does not exist"
@@ -143,7 +143,7 @@ class Run:
             scores = status.recent_score or 0, status.best_score or 0, status.dream_score or 0
             replay = (status.replay["size"], status.replay["bytes"]) if status.replay else ()
             sum((*numbers, *scores, *replay))  # only numbers add up
-        except (TypeError, KeyError):
+        except TypeError, KeyError:
             raise UsageError(f"{self._status_path} is damaged: it does not hold a run's status") from None
         if status.state == "running" and not live:
             status.state, status.reason = "interrupted", "its driver was killed"

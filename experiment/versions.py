@@ -5,7 +5,7 @@ import platform
 from importlib import metadata, util
 from pathlib import Path
 
-LIBRARIES = ("reverie", "ray", "torch", "gymnasium", "ale-py", "numpy", "numba", "zstandard", "box2d", "cma")
+LIBRARIES = ("reverie", "ray", "torch", "gymnasium", "ale-py", "numpy", "numba", "zstandard", "box2d-py", "cma")
 FOLDERS = (
     "",
     ".cluster",

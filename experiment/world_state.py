@@ -33,7 +33,7 @@ class WorldState:
     search: dict[str, Any] | None = None
 
     @classmethod
-    def of(cls, checkpoint: checkpoints.State) -> "WorldState":
+    def of(cls, checkpoint: checkpoints.State) -> WorldState:
         return cls(**{key: value for key, value in checkpoint.items() if key != "settings"})
 
     def check_files(self, run: Run) -> None:

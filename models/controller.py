@@ -1,7 +1,7 @@
 """C: a linear map from [z, h] to an action, or the ablation's one hidden layer. Each car has its own parameters."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +9,6 @@ from torch import Tensor
 
 from reverie.experiment.world_settings import Spaces, WorldSettings
 
-Array = TypeVar("Array", np.ndarray, Tensor)
 VARIANCE_FLOOR = 0.02  # so that a component which hardly varies is not blown up to unit size
 
 
@@ -35,7 +34,7 @@ def principal_basis(features: np.ndarray, components: int) -> Basis:
     return Basis(features.mean(axis=0), whitening.astype(np.float32))
 
 
-def layers(settings: WorldSettings, parameters: Array) -> list[Array]:
+def layers[Array: (np.ndarray, Tensor)](settings: WorldSettings, parameters: Array) -> list[Array]:
     """Views of [cars, parameters], each [cars, inputs + 1, outputs]."""
     ends = np.cumsum([0, *(rows * columns for rows, columns in settings.layer_shapes)]).tolist()
     return [parameters[:, ends[i] : ends[i + 1]].reshape(-1, *shape) for i, shape in enumerate(settings.layer_shapes)]

@@ -16,7 +16,7 @@ class Noise(NamedTuple):
     normal: Tensor
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, *shape: int, device: torch.device | None = None) -> "Noise":
+    def draw(cls, rng: np.random.Generator, *shape: int, device: torch.device | None = None) -> Noise:
         parts = rng.random(shape, np.float32), rng.standard_normal(shape, np.float32)
         return cls(*(torch.as_tensor(part, device=device) for part in parts))
 

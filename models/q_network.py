@@ -51,10 +51,10 @@ class QNetwork(nn.Module):
             for name, parameter in self.named_parameters():
                 if name.endswith("bias") and name != "first.bias":
                     nn.init.zeros_(parameter)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @classmethod
-    def from_weights(cls, settings: NetworkSettings, weights: Weights) -> "QNetwork":
+    def from_weights(cls, settings: NetworkSettings, weights: Weights) -> QNetwork:
         with torch.random.fork_rng(devices=[]):
             count = len(weights["actions"]) if settings.own else len(weights["head.bias"]) - settings.dueling
             network = cls(settings, count)

@@ -35,7 +35,7 @@ class Vision(nn.Module):
         self.dense = nn.Linear(vision.latents, vision.decoder_channels[0])
         layers = zip(pairwise([*vision.decoder_channels, 3]), vision.decoder_kernels, strict=True)
         self.decoder = nn.ModuleList(_Expand(*widths, kernel, 2) for widths, kernel in layers)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def encode(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """[batch, side, side, 3] uint8 to the mean and the log variance of z, each [batch, latents]."""

@@ -46,7 +46,7 @@ class Chunk:
         )
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Chunk":
+    def from_bytes(cls, data: bytes) -> Chunk:
         arrays = safetensors.numpy.load(data)
         return cls(int(arrays.pop("writer")), int(arrays.pop("sequence")), **arrays)
 

@@ -22,7 +22,7 @@ class Record:
             try:
                 event = json.loads(line)
                 self.events[event["event"]].append(event | {"minutes": event["seconds"] / 60})
-            except (ValueError, KeyError, TypeError, RecursionError):
+            except ValueError, KeyError, TypeError, RecursionError:
                 raise UsageError(f"{run.metrics_path} is damaged at line {number:,}") from None
 
     def line(self, label: str, event: str, x: str, y: str) -> Line:

@@ -43,4 +43,4 @@ def describe(status: Status) -> str:
 def columns(table: Sequence[dict[str, Any]]) -> str:
     lines = [list(table[0]), *([str(value) for value in row.values()] for row in table)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return "\n".join("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines)

@@ -110,7 +110,7 @@ def resume(folder: Run, address: str | None, quiet: bool, trust: bool) -> Path:
             presets.checked(_Options, {"parallel": plan["parallel"]}).parallel,
             Progress(Limits(), quiet),
         )
-    except (KeyError, AttributeError, TypeError):
+    except KeyError, AttributeError, TypeError:
         raise UsageError(f"{path} is damaged: it does not list the trials") from None
     if any(not re.fullmatch(r"[\w.=+-]+-seed=\d+", name) for name in trials):
         raise UsageError(f"{path} is damaged: a trial's name is not that of a folder in the sweep")

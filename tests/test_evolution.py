@@ -35,7 +35,8 @@ def test_batched_fitness_equals_one_at_a_time_fitness(preset, monkeypatch):
     model, cars = WorldModel(settings), Fleet(settings)
     parameters, seeds = rng.normal(0, 0.1, (5, settings.parameter_count)), np.array([1, 1, 2, 3, 2])
     scores, actions = zip(
-        *map(lambda p, seed: one_at_a_time(settings, model, p, seed), parameters, seeds.tolist()), strict=True
+        *map(lambda p, seed: one_at_a_time(settings, model, p, seed), parameters, seeds.tolist(), strict=True),
+        strict=True,
     )
     batched = cars.score(model, parameters, seeds, None)
     assert (batched.scores, batched.steps) == (pytest.approx(scores), 400)

@@ -1,6 +1,9 @@
-ARG BASE_IMAGE=python:3.11-slim
+ARG BASE_IMAGE=python:3.14-slim
 FROM ${BASE_IMAGE}
 
+# Box2D is built from source, unless the base image has it.
+RUN python -c 'import Box2D' 2>/dev/null \
+    || { apt-get update && apt-get install -y --no-install-recommends swig g++ && rm -rf /var/lib/apt/lists/*; }
 COPY . /opt/reverie
 # Editable, and owned by the user, so that numba can keep its compiled code beside the source.
 RUN pip install --no-cache-dir --constraint /opt/reverie/constraints.txt --editable /opt/reverie \

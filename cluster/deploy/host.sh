@@ -48,7 +48,7 @@ role=$1
 shift
 case $role in
 install)
-    python3 -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Reverie needs Python 3.11 or later")'
+    python3 -c 'import sys; sys.exit(0 if sys.version_info >= (3, 14) else "Reverie needs Python 3.14")'
     python3 -m venv "$own/venv"
     "$own/venv/bin/python" -m pip install --quiet --constraint "$checkout/constraints.txt" --editable "$checkout" "$@"
     cat >"$own/env" <<END
