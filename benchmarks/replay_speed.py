@@ -1,11 +1,15 @@
 """Prioritised 3-step samples per second from 200,000 transitions of Breakout, in batches of 256.
 
-A shard stands beside cpprb on one core, and then feeds the learner's decoding through Ray.
+A shard stands beside cpprb on one core, and then feeds the learner's decoding through Ray. CPPRB_PYTHON names an
+interpreter that has cpprb 11, which builds up to Python 3.12. Without it there is no row for cpprb.
 """
 
 import argparse
+import os
+import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -32,31 +36,35 @@ def random_play(settings, transitions):
     return [collector.collect(0)[0][0] for _ in range(-(-transitions // collector.rows))]
 
 
-def cpprb(settings, chunks):
-    """Each frame is stored once, as cpprb's guide for Atari has it. Its next states are then one step ahead."""
-    from cpprb import PrioritizedReplayBuffer
-
-    shape, replay, rng = settings.network.frame_shape, settings.replay, np.random.default_rng(0)
-    columns = {"obs": {"shape": (*shape, STACK), "dtype": np.ubyte}, "act": {"dtype": np.ubyte}, "rew": {}, "done": {}}
-    buffer = PrioritizedReplayBuffer(
-        replay.capacity, columns, alpha=replay.priority_exponent, next_of="obs", stack_compress="obs"
+@contextmanager
+def cpprb(python, settings, chunks):
+    replay, parts = settings.replay, chunks[0].block_bytes.shape[1]
+    blocks = (
+        block
+        for emulator in range(settings.actors.emulators)
+        for chunk in chunks
+        for block in chunk.blocks()[emulator * parts : (emulator + 1) * parts]
     )
-    parts = chunks[0].block_bytes.shape[1]
-    for emulator in range(settings.actors.emulators):
-        blocks = [block for chunk in chunks for block in chunk.blocks()[emulator * parts : (emulator + 1) * parts]]
-        frames = np.frombuffer(b"".join(map(zstandard.decompress, blocks)), np.uint8).reshape(-1, *shape)
-        stacks = np.lib.stride_tricks.sliding_window_view(frames, STACK, axis=0)
-        act, rew, flags = (
-            np.concatenate([getattr(chunk, name)[emulator] for chunk in chunks])[STACK - 1 : -1]
-            for name in ("action", "reward", "flags")
+    frames = np.frombuffer(b"".join(map(zstandard.decompress, blocks)), np.uint8)
+    act, rew, flags = (np.hstack([getattr(chunk, name) for chunk in chunks]) for name in ("action", "reward", "flags"))
+    with tempfile.NamedTemporaryFile(suffix=".npz") as file:
+        np.savez(
+            file.name,
+            frames=frames.reshape(*act.shape, *settings.network.frame_shape),
+            act=act,
+            rew=rew,
+            done=flags & (TERMINAL | LAST) > 0,
+            sizes=[replay.capacity, STACK, BATCH],
+            exponents=[replay.priority_exponent, replay.importance_exponent],
         )
-        buffer.add(obs=stacks[:-1], next_obs=stacks[1:], act=act, rew=rew, done=flags & (TERMINAL | LAST) > 0)
+        command = [python, Path(__file__).with_name("cpprb_peer.py"), file.name]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
 
-    def work():
-        buffer.update_priorities(buffer.sample(BATCH, replay.importance_exponent)["indexes"], rng.random(BATCH))
-        return BATCH
+            def work():
+                print(file=peer.stdin, flush=True)
+                return int(peer.stdout.readline())
 
-    return work
+            yield work
 
 
 def drawing(settings, exchange, batches, decodes):
@@ -76,13 +84,16 @@ def drawing(settings, exchange, batches, decodes):
     return work
 
 
-def in_one_process(settings, chunks, seconds):
+def on_one_core(settings, chunks, seconds, cpprb_python):
     shard = Shard(settings.replay, np.random.default_rng(0))
     for chunk in chunks:
         shard.insert(chunk)
     ours = [drawing(settings, lambda asked: [shard.exchange(*asked[0])], 1, decodes) for decodes in (False, True)]
-    names = "cpprb", "a shard, before decoding", "a shard, with decoding"
-    return dict(zip(names, medians([cpprb(settings, chunks), *ours], seconds), strict=True))
+    contenders = dict(zip(("a shard, before decoding", "a shard, with decoding"), ours, strict=True))
+    with ExitStack() as stack:
+        if cpprb_python:
+            contenders["cpprb"] = stack.enter_context(cpprb(cpprb_python, settings, chunks))
+        return dict(zip(contenders, medians(list(contenders.values()), seconds), strict=True))
 
 
 def through_ray(settings, chunks, seconds):
@@ -114,10 +125,10 @@ def main():
             changes |= {"replay.shards": 1, "replay.priority_exponent": 0.6, "replay.importance_exponent": 0.4}
             settings = preflight.new_settings("dqn", "breakout", None, None, changes)
             chunks, side = random_play(settings, options.transitions), settings.network.side
-            rates = in_one_process(settings, chunks, options.seconds) | through_ray(settings, chunks, options.seconds)
+            rates = on_one_core(settings, chunks, options.seconds, os.environ.get("CPPRB_PYTHON"))
+            rates |= through_ray(settings, chunks, options.seconds)
             for name, rate in rates.items():
-                ratio = round(rate / rates["cpprb"], 2)
-                rows.append({"frames": f"{side}x{side}", "sampler": name, "samples/s": rate, "x cpprb": ratio})
+                rows.append({"frames": f"{side}x{side}", "sampler": name, "samples/s": rate})
     report("replay_speed", rows)
 
 
