@@ -43,7 +43,7 @@ def test_a_wrong_result_is_refused(benchmark, monkeypatch):
 def test_dqn_trains_without_ray(without_ray):
     learner, games = without_ray.train_dqn(make_settings(**TINY, **{"limits.steps": 800, "replay.shards": 1}), 1)
     assert learner.limiter.inserted >= 800
-    assert learner.updates > 0
+    assert learner.dqn.updates > 0
     assert games
 
 
