@@ -1,65 +1,57 @@
 """What the temperature and curiosity do to the dream score and to the real one.
 
-These figures choose defaults, so they come from validation tracks, and never from those of `reverie eval`.
+These figures choose defaults, so they come from validation tracks, and never from those of `reverie eval`. Budgets are
+counts and nothing is timed, so runs go side by side. It needs no Ray, and uses a GPU where there is one.
 """
 
 import argparse
+import functools
 import tempfile
-from contextlib import nullcontext
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from multiprocessing import get_context
 
 import without_ray
 from harness import metrics, report
 
 import reverie
+from reverie.experiment import machine
 from reverie.learner.device import choose_device, device_name
 
-TEMPERATURES = 0.25, 0.5, 1, 1.5, 2.5
-CURIOSITIES = 0, 10
+VALUES = {"temperature": (0.25, 0.5, 1, 1.5, 2.5), "curiosity": (0, 10)}
+BUDGETS = {"temperature": {"rounds": 1, "dream.generations": 150}, "curiosity": {"rounds": 4}}
+TRACKS = 100
 
 
-def validations(seed, changes, **options):
-    with tempfile.TemporaryDirectory() as folder:
+def trial(options, workers, value, seed):
+    changes = BUDGETS[options.choice] | {f"dream.{options.choice}": value, "validation.games": TRACKS}
+    with tempfile.TemporaryDirectory() as folder, without_ray.world_models(workers):
         run = reverie.train(
-            "world-model", "car-racing", preset="iterative", run=folder, seed=seed, set=changes, **options
+            "world-model", "car-racing", preset="iterative", run=folder, seed=seed, set=changes, start_from=options.run
         )
-        return metrics(run, "validation"), run.status()
-
-
-def figures(line):
-    real = f"{line['mean']:.0f} ± {line['mean'] - line['lower_bound']:.0f}"
-    return {"dream score": round(line["dream_score"]), "real score": real}
-
-
-def temperatures(run, seeds):
-    """Each controller evolves from zero inside the same M."""
-    for temperature in TEMPERATURES:
-        for seed in seeds:
-            changes = {"rounds": 1, "dream.temperature": temperature, "dream.generations": 150, "validation.games": 100}
-            lines, _ = validations(seed, changes, start_from=run)
-            yield {"temperature": temperature, "seed": seed} | figures(lines[-1])
-
-
-def curiosities(seeds):
-    """Short runs from nothing, with the same rollouts, updates and generations of C."""
-    for seed in seeds:
-        for curiosity in CURIOSITIES:
-            changes = {"rounds": 4, "dream.curiosity": curiosity, "validation.games": 48}
-            lines, status = validations(seed, changes)
-            row = {"curiosity": curiosity, "seed": seed, "episodes": status.real_episodes}
-            earlier = ", ".join(f"{line['mean']:.0f}" for line in lines[:-1])
-            yield row | {"minutes": round(status.seconds / 60, 1), "earlier rounds": earlier} | figures(lines[-1])
+        lines = metrics(run, "validation")
+    last = lines[-1]
+    row = {options.choice: value, "seed": seed, "dream score": round(last["dream_score"])}
+    row["real score"] = f"{last['mean']:.0f} ± {last['mean'] - last['lower_bound']:.0f}"
+    earlier = ", ".join(f"{line['mean']:.0f}" for line in lines[:-1])
+    return row | ({"earlier rounds": earlier} if earlier else {})
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("choice", choices=["temperature", "curiosity"])
-    parser.add_argument("--run", help="for the temperature: a finished run of the iterative preset")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[100])
-    parser.add_argument("--without-ray", type=int, metavar="WORKERS", help="use this many plain processes")
+    choices = parser.add_subparsers(dest="choice", required=True)
+    temperature = choices.add_parser("temperature", help="controllers that evolve from zero inside the same M")
+    temperature.add_argument("run", help="a finished run of the iterative preset")
+    choices.add_parser("curiosity", help="short runs from nothing").set_defaults(run=None)
+    for choice in choices.choices.values():
+        choice.add_argument("--seeds", type=int, nargs="+", default=[100])
     options = parser.parse_args()
-    rows = temperatures(options.run, options.seeds) if options.choice == "temperature" else curiosities(options.seeds)
-    with without_ray.world_models(options.without_ray) if options.without_ray else nullcontext():
-        report(f"dream_{options.choice}", list(rows), device=device_name(choose_device("auto", deterministic=False)))
+    trials = list(product(VALUES[options.choice], options.seeds))
+    together = min(len(trials), machine.cores())
+    with ProcessPoolExecutor(together, get_context("spawn")) as pool:
+        work = functools.partial(trial, options, machine.cores() // together)
+        rows = list(pool.map(work, *zip(*trials, strict=True)))
+    report(f"dream_{options.choice}", rows, device=device_name(choose_device("auto", deterministic=False)))
 
 
 if __name__ == "__main__":

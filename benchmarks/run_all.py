@@ -21,11 +21,15 @@ GROUPS = {
         "car_paper.py --run {runs}/paper",
     ],
     "dreams": [
-        "car_score.py --preset iterative --minutes 90 --seed 0 --run {runs}/iterative",
-        "dream_speed.py {runs}/iterative",
+        "car_score.py --preset iterative --minutes 90 --seed 0 --run {runs}/iterative-0",
+        "car_score.py --preset iterative --minutes 90 --seed 1 --run {runs}/iterative-1",
+        "car_score.py --preset dream --minutes 60 --seed 0 --run {runs}/dream",
+        "dream_choices.py temperature {runs}/iterative-0",
+        "dream_choices.py curiosity",
+        "dream_speed.py {runs}/iterative-0",
     ],
     "atari": ["atari.py"],
-    "device": ["device_speed.py"],
+    "device": ["device_speed.py", "device_training.py pong"],
 }
 
 
