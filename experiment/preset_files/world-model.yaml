@@ -125,5 +125,5 @@ dream:
     collect: {rollouts: 1_600, shard_rollouts: 16}
     vision: {updates: 8_000}
     memory: {updates: 15_000}
-    dream: {generations: 250}
-    validation: {games: 32, period_generations: 25}
+    dream: {generations: 600, end_penalty: 300}
+    validation: {games: 60, period_generations: 100}
