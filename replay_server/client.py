@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reverie.experiment.dqn_settings import STACK
-from reverie.replay_server.codec import Decoder, Sample, ShardStatus
+from reverie.replay_server.codec import Sample, ShardStatus
+from reverie.replay_server.decoder import Decoder
 
 
 class Request(NamedTuple):
@@ -48,7 +49,7 @@ class ReplayClient:
         self._exchange = exchange
         self._importance_exponent = importance_exponent
         self._rng = rng
-        self._frame_shape, self._decoder = frame_shape, Decoder(frame_shape)
+        self._frame_shape, self._decoder = frame_shape, Decoder()
         self._masses = np.zeros(shards)
 
     def _ask(self, counts: np.ndarray, keys: np.ndarray, errors: np.ndarray) -> list[Sample]:

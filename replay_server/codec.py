@@ -68,7 +68,7 @@ class Sample(NamedTuple):
     reward: np.ndarray  # [count] the discounted sum over up to n steps
     discount: np.ndarray  # [count] gamma^n, or 0 where the return ended
     frames: np.ndarray  # [bytes] each transition's compressed blocks in turn
-    frame_bytes: np.ndarray  # [count] each transition's share of `frames`
+    block_bytes: np.ndarray  # [count, 4] their sizes, then zeros: two stacks span at most four blocks
     frame_index: np.ndarray  # [count, 2, STACK] the state's and the next state's frames within those blocks
 
 
@@ -77,27 +77,3 @@ class ShardStatus(NamedTuple):
     size: int  # steps held now
     bytes: int  # frames, index and priorities together
     mass: float  # the sum of priorities
-
-
-class Decoder:
-    """Turns samples into frame stacks. It holds scratch space, so each thread needs its own."""
-
-    def __init__(self, frame_shape: tuple[int, int]) -> None:
-        self._decompressor = zstandard.ZstdDecompressor()
-        self._blocks = np.empty((4, BLOCK, *frame_shape), np.uint8)  # two stacks span at most four blocks
-
-    def decode(self, sample: Sample, places: np.ndarray, out: np.ndarray) -> None:
-        """Fills `out`, [2, len(places), STACK, side, side], with the states and the next states at those places."""
-        ends = sample.frame_bytes.cumsum()[places].tolist()
-        sizes, indices = sample.frame_bytes[places].tolist(), sample.frame_index[places]
-        block_counts = (indices.max(axis=(1, 2)) // BLOCK + 1).tolist()
-        compressed, blocks = sample.frames.data, [block.ravel().data for block in self._blocks]
-        frames = self._blocks.reshape(-1, *out.shape[-2:])
-        # One transition at a time, so that its frames never leave the processor's cache.
-        for i, (end, size, block_count) in enumerate(zip(ends, sizes, block_counts, strict=True)):
-            reader = self._decompressor.stream_reader(compressed[end - size : end], read_across_frames=True)
-            for block in blocks[:block_count]:
-                if reader.readinto(block) != len(block):
-                    raise ValueError("a sample holds fewer frames than it says")
-            for which in (0, 1):
-                frames.take(indices[i, which], 0, out[which, i], "clip")  # the default mode copies twice

@@ -133,7 +133,7 @@ def draw(rows: Rows, oldest: int, fractions: np.ndarray) -> tuple[np.ndarray, ..
     count, slots = len(fractions), len(rows.flags)
     ids = np.empty(count, np.int64)
     reward, discount = np.empty(count, np.float32), np.empty(count, np.float32)
-    blocks, frame_bytes = np.empty(4 * count, np.int64), np.zeros(count, np.int32)
+    blocks, block_bytes = np.empty(4 * count, np.int64), np.zeros((count, 4), np.int32)
     frame_index = np.empty((count, 2 * STACK), np.uint8)
     stacks, used = np.empty(2 * STACK, np.int64), 0
     for i in range(count):
@@ -148,6 +148,6 @@ def draw(rows: Rows, oldest: int, fractions: np.ndarray) -> tuple[np.ndarray, ..
                 at += 1
             if at == used:
                 blocks[at], used = block, used + 1
-                frame_bytes[i] += rows.block_bytes[block]
+                block_bytes[i, at - first] = rows.block_bytes[block]
             frame_index[i, place] = (at - first) * BLOCK + stacks[place] % BLOCK
-    return ids, reward, discount, blocks[:used], frame_bytes, frame_index.reshape(count, 2, STACK)
+    return ids, reward, discount, blocks[:used], block_bytes, frame_index.reshape(count, 2, STACK)

@@ -87,13 +87,13 @@ class Shard:
         """Draws with replacement, in proportion to priority."""
         if count and not self._rows.tree[1]:
             raise ValueError("this shard holds no whole transition")
-        ids, reward, discount, blocks, frame_bytes, frame_index = rows.draw(
+        ids, reward, discount, blocks, block_bytes, frame_index = rows.draw(
             self._rows, self._oldest_block * BLOCK, self._rng.random(count)
         )
         slots = ids % len(self._rows.flags)
         priority = self._rows.tree[len(self._rows.flags) + slots]
         frames = np.frombuffer(b"".join(self._frames[blocks].tolist()), np.uint8)
-        return Sample(ids, priority, self._rows.action[slots], reward, discount, frames, frame_bytes, frame_index)
+        return Sample(ids, priority, self._rows.action[slots], reward, discount, frames, block_bytes, frame_index)
 
     def update_priorities(self, ids: np.ndarray, errors: np.ndarray) -> None:
         """Ignores transitions that were evicted since they were drawn."""
