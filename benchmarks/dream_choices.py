@@ -7,12 +7,10 @@ counts and nothing is timed, so runs go side by side. It needs no Ray, and uses 
 import argparse
 import functools
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from itertools import product
-from multiprocessing import get_context
 
 import without_ray
-from harness import metrics, report
+from harness import fresh_processes, metrics, report
 
 import reverie
 from reverie.experiment import machine
@@ -48,7 +46,7 @@ def main():
     options = parser.parse_args()
     trials = list(product(VALUES[options.choice], options.seeds))
     together = min(len(trials), machine.cores())
-    with ProcessPoolExecutor(together, get_context("spawn")) as pool:
+    with fresh_processes(together) as pool:
         work = functools.partial(trial, options, machine.cores() // together)
         rows = list(pool.map(work, *zip(*trials, strict=True)))
     report(f"dream_{options.choice}", rows, device=device_name(choose_device("auto", deterministic=False)))

@@ -23,9 +23,13 @@ def processor():
     return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
 
 
+def fresh_processes(count, start=None, *arguments):
+    """None inherits this one's threads, caches or memory. Each begins with start(*arguments)."""
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), start, arguments)
+
+
 def in_fresh_process(function, *arguments):
-    """So that no contender inherits another's threads, caches or memory."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with fresh_processes(1) as pool:
         return pool.submit(function, *arguments).result()
 
 

@@ -128,8 +128,9 @@ def main():
             rates = on_one_core(settings, chunks, options.seconds, os.environ.get("CPPRB_PYTHON"))
             rates |= through_ray(settings, chunks, options.seconds)
             for name, rate in rates.items():
-                rows.append({"frames": f"{side}x{side}", "sampler": name, "samples/s": rate})
-    report("replay_speed", rows)
+                ratio = {"x cpprb": round(rate / rates["cpprb"], 2)} if "cpprb" in rates else {}
+                rows.append({"frames": f"{side}x{side}", "sampler": name, "samples/s": rate} | ratio)
+    report("replay_speed" if ratio else "replay_speed_without_cpprb", rows)
 
 
 if __name__ == "__main__":

@@ -4,13 +4,13 @@ Nothing here survives a fault, and DQN writes no run folder.
 """
 
 import functools
-import multiprocessing
 import threading
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from unittest import mock
 
 import numpy as np
+from harness import fresh_processes
 
 from reverie import training
 from reverie.actors import rollouts
@@ -37,10 +37,6 @@ def _hold(kind, *arguments):
     _held = kind(*arguments)
 
 
-def _processes(count, *held):
-    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _hold, held)
-
-
 def _play(weights, step):
     _held.set_weights(weights)
     return _held.collect(step)
@@ -57,7 +53,7 @@ def train_dqn(settings, actors):
             return [shard.exchange(*requests[0])]
 
     def act(index):
-        with closing(learner.limiter), _processes(1, Collector, settings, index, actors) as process:
+        with closing(learner.limiter), fresh_processes(1, _hold, Collector, settings, index, actors) as process:
             while (step := learner.limiter.begin_insert(rows, index)) is not None:
                 chunks, played = process.submit(_play, learner.dqn.policy_weights(), step).result()
                 with lock:
@@ -118,7 +114,7 @@ class _WorldJob(WorldJob):
         self._learner.start(self._settings, 1, self._state.learner)
         with ExitStack() as stack:
             self._metrics = stack.enter_context(closing(MetricsLog(self._run)))
-            processes = stack.enter_context(_processes(self._workers, Fleet, self._settings))
+            processes = stack.enter_context(fresh_processes(self._workers, _hold, Fleet, self._settings))
             self._pool = _Pool(self._settings, processes, self._workers)
             self._checkpoint()
             self._run_stages()
