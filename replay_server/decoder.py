@@ -1,6 +1,7 @@
 """From a sample's compressed blocks to the frame stacks of a batch."""
 
 from itertools import batched
+from typing import Any
 
 import numpy as np
 import zstandard
@@ -41,7 +42,8 @@ class Decoder:
         owners, together = iter(np.argwhere(held).tolist()), max(1, CACHE_BYTES // block_size)
         # Many blocks to a call, because each call hands the GIL to another thread and then waits to get it back.
         for group in batched(blocks, together, strict=False):
-            for block in self._decompressor.multi_decompress_to_buffer(list(group)):
+            decoded: Any = self._decompressor.multi_decompress_to_buffer(list(group))
+            for block in decoded:
                 if len(block) != block_size:
                     raise ValueError("a sample's frames are not of the expected size")
                 place, number = next(owners)
