@@ -280,7 +280,8 @@ class WorldJob(Job[WorldSettings]):
     def _fitness(self, parameters: np.ndarray, tracks: np.ndarray) -> np.ndarray:
         if self._settings.in_dreams:
             dream = self._settings.dream
-            aim = Aim(dream.end_penalty, dream.curiosity * (self._state.stage == "explore"))
+            wish = {"curiosity": dream.curiosity} if self._state.stage == "explore" else {"enough": dream.enough}
+            aim = Aim(dream.end_penalty, **wish)
             return np.array(self._pool.dream(parameters, tracks, aim).scores)
         scores = self._drive(parameters, tracks, self._settings.evolution.stall_steps)
         self._status.steps += scores.steps

@@ -13,6 +13,7 @@ from reverie.models.dream import Dream, Noise
 from reverie.models.drivers import WorldModel
 
 CPU_BATCH = 1024  # dreams; more leave the processor's cache
+EXCESS_WORTH = 0.1  # of reward beyond `dream.enough`: a faster lap only ends a little sooner
 
 
 class Dreams:
@@ -23,6 +24,7 @@ class Dreams:
         self._basis = [torch.tensor(part, device=device) for part in model.basis]
         self._memory = copy.deepcopy(model.memory).to(device)
         self._starts = [torch.tensor(starts[name], device=device) for name in "zhc"]
+        self._scale = model.settings.environment.decisions / model.settings.dream.decisions  # dreams to an episode
         self._replayed = Replayed(self._returns, device)
 
     def track(self, seed: int) -> tuple[list[Tensor], Noise]:
@@ -47,6 +49,8 @@ class Dreams:
             reward, end_logit, _ = self._memory.outcome(dream.h)
             total += alive * (reward + aim.curiosity * dream.surprise() if aim.curiosity else reward)
             alive *= (-end_logit).sigmoid()
+        if aim.enough is not None:
+            total -= (1 - EXCESS_WORTH) * (total - aim.enough / self._scale).relu()
         return (total - aim.end_penalty * (1 - alive),)
 
     def score(self, parameters: np.ndarray, seeds: np.ndarray, aim: Aim) -> Scores:
@@ -57,6 +61,5 @@ class Dreams:
             track, rows = self.track(seed), np.flatnonzero(seeds == seed)
             for batch in np.split(rows, range(together, len(rows), together)):
                 scores[batch] = self.returns(parameters[batch], *track, aim).mean(dim=1).cpu().numpy()
-        scale = self._settings.environment.decisions / dream.decisions
         steps = len(seeds) * dream.rollouts * dream.decisions
-        return Scores((scores * scale).tolist(), steps, f"dreams at temperature {dream.temperature:g}")
+        return Scores((scores * self._scale).tolist(), steps, f"dreams at temperature {dream.temperature:g}")

@@ -26,6 +26,7 @@ ADDED_SETTINGS: dict[str, dict[str, Any]] = {
         "dream.decisions": 100,
         "dream.rollouts": 32,
         "dream.end_penalty": 0.0,
+        "dream.enough": None,
         "dream.generations": 100,
         "dream.curiosity": 0.0,
     },

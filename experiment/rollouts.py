@@ -37,6 +37,11 @@ def ends(shard: Shard, most_decisions: int) -> np.ndarray:
     return ended
 
 
+def failures(shard: Shard, most_decisions: int) -> np.ndarray:
+    """The `ends` of CarRacing, but for finished laps: the game's ends that come with a reward."""
+    return ends(shard, most_decisions) & ~(shard["game_over"] & (shard["reward"] > 0))
+
+
 def run_ups(shard: Shard, most_decisions: int, stall_decisions: int) -> np.ndarray:
     """Whether each decision came shortly before the last reward of an episode that stalled."""
     marked = np.zeros(len(shard["action"]), bool)

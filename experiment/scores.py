@@ -20,6 +20,7 @@ class Aim(NamedTuple):
 
     end_penalty: float = 0
     curiosity: float = 0
+    enough: float | None = None
 
 
 @dataclass(frozen=True)

@@ -180,6 +180,8 @@ class DreamSettings(Section):
     """Dreams, each from its own real state, that stand for one track."""
     end_penalty: Amount
     """What a candidate loses when its dream ends early: the rest of an episode, which a short dream does not show."""
+    enough: Amount | None
+    """The most that an episode can pay. A dream at a faster pace than this gains C only a tenth of the excess."""
     generations: Count
     """With dream fitness, the generations in every round. The run ends after its last round."""
     curiosity: Amount

@@ -41,9 +41,9 @@ class MemoryLearner:
         if not self._settings.memory.world:
             return list(rollouts.episodes(shards, *COLUMNS))
         most = self._settings.environment.decisions
-        shards = [
-            shard | {"outcome": np.column_stack([shard["reward"], rollouts.ends(shard, most)])} for shard in shards
-        ]
+        # No picture shows that a lap is about to finish, so M would take good driving itself for a risk.
+        ends = rollouts.ends if self._settings.spaces else rollouts.failures
+        shards = [shard | {"outcome": np.column_stack([shard["reward"], ends(shard, most)])} for shard in shards]
         return list(rollouts.episodes(shards, *COLUMNS, "outcome"))
 
     def terms(self, z: Tensor, action: Tensor, real: Tensor, outcome: Tensor | None = None) -> dict[str, Tensor]:

@@ -36,10 +36,12 @@ def one_dream(model, parameters, start, uniforms, normals, aim):
         z = mixture.sample(uniform, normal, model.settings.dream.temperature)
         total += alive * (outcome.reward - aim.curiosity * mixture.log_likelihood(z).mean())
         alive *= 1 - outcome.end_logit.sigmoid()
+    if aim.enough is not None and total > (most := aim.enough * len(normals) / model.settings.environment.decisions):
+        total = most + (total - most) / 10
     return float(total - aim.end_penalty * (1 - alive))
 
 
-@pytest.mark.parametrize("aim", [Aim(), Aim(end_penalty=3, curiosity=0.5)])
+@pytest.mark.parametrize("aim", [Aim(), Aim(end_penalty=3, curiosity=0.5), Aim(curiosity=0.5, enough=1)])
 def test_batched_dreams_equal_one_at_a_time_dreams_on_the_same_noise(aim, monkeypatch):
     monkeypatch.setattr(dreams, "CPU_BATCH", 6)
     dream = {"decisions": 10, "rollouts": 3, "temperature": 1.3}
@@ -74,6 +76,12 @@ def test_temperature_widens_a_dreams_samples_by_its_root():
 def test_a_stall_or_the_games_rules_end_an_episode_and_the_time_limit_does_not():
     shard = {"lengths": np.array([2, 3, 3]), "game_over": np.arange(8) == 7}
     assert np.flatnonzero(rollouts.ends(shard, 3)).tolist() == [1, 7]
+
+
+def test_a_finished_lap_is_no_failure():
+    shard = {"lengths": np.array([2, 2, 2]), "game_over": np.isin(np.arange(6), [3, 5])}
+    shard["reward"] = np.array([3, -0.3, 3, 3, 3, -100])  # a stall, a lap, and a car that left the field
+    assert np.flatnonzero(rollouts.failures(shard, 3)).tolist() == [1, 5]
 
 
 def test_the_run_up_to_a_stall_is_marked():

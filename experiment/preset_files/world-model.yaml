@@ -53,7 +53,7 @@ default:
       averaging: 200
       early_generations: 55
       share: 0.12
-    dream: {temperature: 1, decisions: 128, rollouts: 16, end_penalty: 1_000, generations: 100, curiosity: 0}
+    dream: {temperature: 1, decisions: 128, rollouts: 16, end_penalty: 1_000, enough: null, generations: 100, curiosity: 0}
     learner: {device: auto, threads: auto, anneal: true}
     validation: {games: 128, period_generations: 100}
 
@@ -114,7 +114,7 @@ iterative:
     vision: {updates: 2_500, rounds: 4, share: 0.2}
     memory: {units: 128, mixtures: 6, joint: true, head_units: 256, world: true, updates: 3_500, share: 0.3}
     evolution: {fitness: dream, most_tracks: 1, share: 0.25}
-    dream: {temperature: 1.5, rollouts: 32}
+    dream: {temperature: 1.5, rollouts: 32, enough: 1_000, curiosity: 10}
     validation: {games: 24, period_generations: null}
 
 dream:
@@ -125,5 +125,5 @@ dream:
     collect: {rollouts: 1_600, shard_rollouts: 16}
     vision: {updates: 8_000}
     memory: {updates: 15_000}
-    dream: {generations: 600, end_penalty: 300}
+    dream: {generations: 600, end_penalty: 300, enough: null, curiosity: 0}
     validation: {games: 60, period_generations: 100}
