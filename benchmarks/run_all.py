@@ -26,6 +26,7 @@ GROUPS = {
         "car_score.py --preset dream --minutes 60 --seed 0 --run {runs}/dream",
         "dream_choices.py temperature {runs}/iterative-0",
         "dream_choices.py curiosity",
+        "dream_choices.py curiosity {runs}/iterative-0",
         "dream_speed.py {runs}/iterative-0",
     ],
     "atari": ["atari.py"],
