@@ -61,7 +61,7 @@ def settings_for(algorithm: str, game: str) -> tuple[dict[str, Any], dict[str, A
             spaces |= {"choices": choices, "first_choice": int(does.start)}
         # These are right for CarRacing, where a pause in the rewards or an early end is always a crash.
         suited: dict[str, Any] = {"collect.stall_steps": None, "evolution.stall_steps": None}
-        suited |= {"dream.end_penalty": 0, "dream.enough": None}
+        suited |= {"dream.end_penalty": 0, "dream.enough": None, "dream.curiosity": 0}
         suited |= {"environment.action_repeat": 1, "environment.max_steps": min(limit or 1_000, 100_000)}
         return suited, {"spaces": spaces, "picture.gauges": False, "environment.domain_randomize": False}
     shown = (" ".join(str(space).split())[:80] for space in (sees, does))

@@ -299,8 +299,8 @@ class WorldSettings(Settings):
             raise ValueError("evolution.least_tracks is more than evolution.most_tracks")
         if self.in_dreams and not (self.controller.memory and self.memory.world):
             raise ValueError("evolution.fitness is dream, which needs controller.memory and memory.world to be true")
-        if self.dream.curiosity and not (self.in_dreams and self.rounds > 1):
-            raise ValueError("dream.curiosity needs dream fitness and several rounds, as the iterative preset has")
+        if self.dream.curiosity and not self.in_dreams:
+            raise ValueError("dream.curiosity needs dream fitness; with real fitness, set it to 0")
         if self.parameter_count > 10_000:
             raise ValueError(f"the controller has {self.parameter_count:,} parameters, and CMA-ES can take 10,000")
         if self.collect.share + vision.share + self.memory.share + evolution.share > 0.9:
