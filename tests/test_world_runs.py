@@ -44,6 +44,7 @@ def test_eval_equals_the_loaded_agent_in_the_unmodified_game(world_run):
     assert result["protocol"] == "Gymnasium's CarRacing-v3, 90 steps at most"
 
 
+@pytest.mark.long
 def test_a_run_that_is_killed_in_each_stage_resumes(shared_ray, tmp_path):
     """The driver is killed as soon as each stage's first checkpoint is there."""
     run = reverie.Run(tmp_path / "run")
